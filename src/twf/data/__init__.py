@@ -1,0 +1,1 @@
+"""Reading images and labels, however they are stored."""

@@ -1,0 +1,191 @@
+"""Decoded images: streamed in chunks, or collected in memory or in a memory-mapped cache."""
+
+import hashlib
+import itertools
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import platformdirs
+import torch
+
+from twf.data.decode import decode
+from twf.data.names import clean_name, name_key
+from twf.data.source import Sample, Source
+from twf.errors import BadImagesError, DataError
+from twf.progress import SILENT, Progress
+from twf.ranks import ALONE, Ranks
+from twf.settings import MAX_CLASSES
+
+IN_MEMORY_BYTES = 256 * 2**20
+CHUNK = 256
+
+
+class Decoded(NamedTuple):
+    sample: Sample
+    pixels: np.ndarray | None
+    problem: str | None
+
+
+def cache_directory() -> Path:
+    # Not the temporary directory, which is often held in memory.
+    path = Path(os.environ.get("TWF_CACHE") or platformdirs.user_cache_dir("twf"))
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def fingerprint(pixels: np.ndarray) -> int:
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(pixels)).digest()[:8], "little", signed=True)
+
+
+def decode_chunks(source: Source, size: int, ranks: Ranks = ALONE) -> Iterator[list[Decoded]]:
+    """Decode on threads, and on all ranks, keeping the order."""
+
+    def attempt(samples: list[Sample]) -> list[tuple[np.ndarray | None, str | None]]:
+        outcomes: list[tuple[np.ndarray | None, str | None]] = []
+        for sample in samples:
+            try:
+                outcomes.append((decode(sample.image, size), None))
+            except ValueError as error:
+                outcomes.append((None, str(error)))
+        return outcomes
+
+    samples, threads = iter(source.samples), torch.get_num_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        while chunk := list(itertools.islice(samples, CHUNK)):
+            own = chunk[ranks.share(len(chunk))]
+            step = max(1, len(own) // (4 * threads))
+            parts = pool.map(attempt, [own[start : start + step] for start in range(0, len(own), step)])
+            outcomes = ranks.collect([outcome for part in parts for outcome in part])
+            yield [Decoded(sample, *outcome) for sample, outcome in zip(chunk, outcomes, strict=True)]
+
+
+class Pixels(Protocol):
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray: ...
+
+
+class _PixelFile:
+    """Images in an unnamed file. Each read maps it anew, so pages that were read do not stay in the process."""
+
+    def __init__(self, size: int) -> None:
+        self.shape = (size, size, 3)
+        self.file = tempfile.TemporaryFile(dir=cache_directory())  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+    def __setitem__(self, row: int, pixels: np.ndarray) -> None:
+        self.file.write(pixels.tobytes())  # rows come in order
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        self.file.flush()
+        return np.asarray(np.memmap(self.file, np.uint8, "r").reshape(-1, *self.shape)[rows])
+
+
+class _Joined:
+    def __init__(self, first: "Images", second: "Images") -> None:
+        self.first, self.second = first, second
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        early = rows < len(self.first)
+        pixels = np.empty((len(rows), self.first.size, self.first.size, 3), np.uint8)
+        pixels[early] = self.first.pixels(rows[early]).numpy()
+        pixels[~early] = self.second.pixels(rows[~early] - len(self.first)).numpy()
+        return pixels
+
+
+@dataclass(frozen=True)
+class Images:
+    """Labelled square images. Selecting from them copies no pixels."""
+
+    store: Pixels
+    size: int
+    rows: np.ndarray
+    labels: np.ndarray  # positions in `classes`
+    ids: np.ndarray  # fingerprints of the pixels
+    names: np.ndarray
+    classes: Sequence[Any] = ()
+    skipped: int = 0
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, labels: np.ndarray, ids: np.ndarray) -> "Images":
+        return cls(pixels, pixels.shape[1], np.arange(len(labels)), labels, ids, np.full(len(labels), "", object))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def select(self, which: np.ndarray | slice) -> "Images":
+        columns = {name: getattr(self, name)[which] for name in ("rows", "labels", "ids", "names")}
+        return replace(self, **columns)
+
+    def join(self, other: "Images") -> "Images":
+        columns = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in ("labels", "ids", "names")}
+        return replace(self, store=_Joined(self, other), rows=np.arange(len(self) + len(other)), **columns)
+
+    def pixels(self, which: np.ndarray | slice = slice(None)) -> torch.Tensor:
+        return torch.from_numpy(self.store[self.rows[which]])
+
+
+class ClassList:
+    """Numbers the labels of a stream in the order met. Spellings of one name get one number."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._numbers: dict[str, int] = {}
+
+    def number(self, sample: Sample) -> int:
+        if sample.label is None:
+            raise DataError(f"{sample.name} has no label")
+        name = clean_name(sample.label)
+        number = self._numbers.setdefault(name_key(name), len(self.names))
+        if number == len(self.names):
+            if number == MAX_CLASSES:
+                raise DataError(f"the data has more than the limit of {MAX_CLASSES:,} classes")
+            self.names.append(name)
+        return number
+
+
+def collect(
+    source: Source, size: int, skip_bad: bool = False, progress: Progress = SILENT, ranks: Ranks = ALONE
+) -> Images:
+    """Decode everything once. Every unreadable image is named before anything else happens."""
+    for note in source.notes:
+        progress.note(note)
+    classes = ClassList()
+    if isinstance(source.samples, list):  # refuse bad labels before the long work
+        for sample in source.samples:
+            classes.number(sample)
+    fits = source.count * size * size * 3 <= IN_MEMORY_BYTES
+    store = np.empty((source.count, size, size, 3), np.uint8) if fits else _PixelFile(size)
+    labels: list[int] = []
+    ids, names, problems = [], [], []
+    with progress.task("Reading images", source.count) as advance:
+        for chunk in decode_chunks(source, size, ranks):
+            for sample, pixels, problem in chunk:
+                if pixels is None:
+                    problems.append((sample.name, str(problem)))
+                    continue
+                store[len(labels)] = pixels
+                labels.append(classes.number(sample))
+                ids.append(fingerprint(pixels))
+                names.append(sample.name)
+            advance(len(chunk))
+    settle_problems(problems, len(labels), skip_bad, progress)
+    used = sorted(set(labels), key=classes.names.__getitem__)
+    renumbered = np.zeros(len(classes.names), np.int64)
+    renumbered[used] = np.arange(len(used))
+    columns = (np.arange(len(labels)), renumbered[labels], np.array(ids, np.int64), np.array(names, object))
+    return Images(store, size, *columns, [classes.names[number] for number in used], len(problems))
+
+
+def settle_problems(problems: list[tuple[str, str]], good: int, skip_bad: bool, progress: Progress) -> None:
+    if problems and not skip_bad:
+        raise BadImagesError(problems)
+    for name, reason in problems:
+        progress.note(f"skipped {name}: {reason}")
+    if not good:
+        raise DataError("there are no readable images")

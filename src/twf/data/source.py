@@ -1,0 +1,42 @@
+"""What every reader gives: a counted stream of samples that are not decoded yet."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from twf.errors import MissingSplitError
+
+Split = Literal["train", "test"]
+SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "test": ("test", "testing", "val", "valid", "validation", "dev"),  # in order of preference
+}
+ALL_SPLIT_NAMES = SPLIT_NAMES["train"] + SPLIT_NAMES["test"]
+
+
+class Sample(NamedTuple):
+    name: str
+    image: Any  # whatever `decode` takes
+    label: Any = None
+
+
+@dataclass
+class Source:
+    samples: Iterable[Sample]
+    count: int
+    notes: list[str] = field(default_factory=list)
+    split: str | None = None  # the split that was taken, where the data has several
+
+    @classmethod
+    def of(cls, samples: list[Sample], notes: Iterable[str] = (), split: str | None = None) -> "Source":
+        return cls(samples, len(samples), list(notes), split)
+
+
+def choose_split(present: Iterable[str], wanted: Split, where: object) -> str:
+    """The one of `present` that serves as `wanted`."""
+    by_name = {name.strip().lower(): name for name in present}
+    for name in SPLIT_NAMES[wanted]:
+        if name in by_name:
+            return by_name[name]
+    needed = "train" if wanted == "train" else "test or val"
+    raise MissingSplitError(f"{where} has no {needed} split, only: {', '.join(sorted(by_name.values()))}")

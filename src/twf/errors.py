@@ -1,0 +1,64 @@
+"""Errors that a user can act on. The command line prints each as one line."""
+
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from twf.results import Update
+
+
+class TwfError(Exception):
+    """Base of every error that twf raises on purpose."""
+
+
+class SettingsError(TwfError, ValueError):
+    """An option is unknown, out of range, or contradicts the model."""
+
+
+class DataError(TwfError, ValueError):
+    """Images or labels cannot be used as given."""
+
+
+class MissingSplitError(DataError):
+    """The data has splits, but not the one that is needed."""
+
+
+class BadImagesError(DataError):
+    """Some images cannot be decoded. `problems` pairs each name with its reason."""
+
+    def __init__(self, problems: Sequence[tuple[str, str]]) -> None:
+        self.problems = list(problems)
+        listing = "".join(f"\n  {name}: {reason}" for name, reason in problems)
+        super().__init__(f"{len(problems)} image(s) cannot be read; fix them or use --skip-bad:{listing}")
+
+
+class ModelError(TwfError):
+    """A model directory cannot be read or written."""
+
+
+class TrainingError(TwfError):
+    """An update failed; the model is as it was."""
+
+
+class UpdateRefusedError(TwfError):
+    """An update cost the old classes more than `max_drop`; the model is as it was."""
+
+    def __init__(self, message: str, update: "Update") -> None:
+        super().__init__(message)
+        self.update = update
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that holds it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise TwfError(
+            f"this needs {module}, from the '{extra}' extra: run pip install \".[{extra}]\" in twf's checkout"
+        ) from error
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -1,0 +1,113 @@
+"""What a method is: it returns losses, and the engine does the rest."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from twf.data.images import Images
+from twf.memory import Memory, balanced_choice
+from twf.nn.net import Net
+from twf.nn.passes import over
+from twf.progress import Progress
+from twf.runtime import Runtime
+from twf.settings import Options, Settings
+
+NOTHING: Mapping[str, Tensor] = MappingProxyType({})
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What a method needs from the engine."""
+
+    # A reservoir is written during training; the others after it. "all" ignores the capacity.
+    memory: Literal["none", "reservoir", "chosen", "all"] = "none"
+    draws: int = 0  # batches from memory in each step
+    views: int = 1  # augmented copies of each image
+    mixes: bool = False  # train on the new images and the memory as one set
+    sibling: bool = False
+    trains: bool = True
+    restarts: bool = False  # each update starts from the pretrained weights
+
+
+class Batch(NamedTuple):
+    x: Tensor  # augmented pixels, (views·n)×H×W×3
+    y: Tensor
+    task: Tensor
+    moves: Tensor
+    kept: Mapping[str, Tensor]  # the rows' memory columns
+
+
+class Step(NamedTuple):
+    terms: Mapping[str, Tensor]  # named and weighted; the engine sums them
+    remember: Mapping[str, Tensor] = NOTHING  # columns for the new images, should the reservoir take them
+    watch: Mapping[str, Tensor] = NOTHING  # logged, not trained on
+
+
+@dataclass(frozen=True)
+class Task:
+    """One update, as a method sees it before and after training."""
+
+    number: int
+    net: Net
+    data: Images
+    memory: Memory
+    returning: bool  # some of its classes were known before
+    runtime: Runtime
+    progress: Progress
+
+    def frozen_net(self) -> Net:
+        """A fast copy of the net as it is now."""
+        return self.net.accelerated(self.runtime.dtype)
+
+    def over(self, function: Callable[[Tensor], Tensor], images: Images) -> Tensor:
+        return over(function, images, self.runtime)
+
+
+class Method(nn.Module):
+    """Parameters and buffers are saved with the model. One that starts empty may take any shape later."""
+
+    class Config(Options):
+        """The method's own settings, for `--set`."""
+
+    feed: ClassVar[Feed] = Feed()
+    fixed: ClassVar[tuple[str, ...]] = ()  # settings of `Config` that the first update fixes
+
+    def __init__(self, settings: Settings, config: Any, net: Net) -> None:
+        super().__init__()
+        self.settings, self.config = settings, config
+
+    @classmethod
+    def defaults(cls, resnet: bool, pretrained: bool) -> dict[str, Any]:
+        """Settings that differ from the shared defaults."""
+        return {}
+
+    def columns(self, net: Net) -> dict[str, Tensor]:
+        """A blank for each further memory column."""
+        return {}
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        """The method's parameters that train like the head."""
+        return list(self.parameters())
+
+    def sgd_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        """Parameters that train under plain SGD whatever the optimiser, with their rates."""
+        return []
+
+    def begin(self, task: Task) -> None:
+        """Prepare for training."""
+
+    def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:
+        """`old` is empty while the memory is. To run in a CUDA graph: fixed shapes, and no tensor read on the host."""
+        raise NotImplementedError
+
+    def choose(self, task: Task, candidates: Images, capacity: int) -> np.ndarray:
+        """The rows that a "chosen" memory keeps. Fingerprints make a uniform sample, however updates are cut."""
+        scrambled = (candidates.ids.view(np.uint64) ^ np.uint64(self.settings.seed)) * np.uint64(0x9E3779B97F4A7C15)
+        return balanced_choice(candidates.labels, scrambled, capacity)
+
+    def finish(self, task: Task) -> None:
+        """Consolidate after training, once the memory is written."""

@@ -1,0 +1,63 @@
+"""Losses and fits that several methods share."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from twf.methods.base import Batch
+from twf.nn.net import Net
+
+EXCLUDED = -1e9  # finite, so that a zero target times an excluded logit is zero
+
+
+def masked_ce(logits: Tensor, labels: Tensor, classes: Tensor) -> Tensor:
+    """Cross-entropy among the `classes` that are true."""
+    return functional.cross_entropy(logits.masked_fill(~classes, EXCLUDED), labels)
+
+
+def forward_together(net: Net, *batches: Batch) -> tuple[Tensor, ...]:
+    """One forward pass; each batch's logits."""
+    return net(torch.cat([batch.x for batch in batches])).chunk(len(batches))
+
+
+def logit_columns(net: Net) -> dict[str, Tensor]:
+    return {"logits": torch.zeros(len(net.live)), "existed": torch.zeros(len(net.live), dtype=torch.bool)}
+
+
+def remember_logits(logits: Tensor, live: Tensor) -> dict[str, Tensor]:
+    return {"logits": logits, "existed": live.expand_as(logits)}
+
+
+def logit_mse(logits: Tensor, kept: Mapping[str, Tensor]) -> Tensor:
+    """Averaged over the logits that existed when each row was stored."""
+    existed = kept["existed"]
+    return (((logits - kept["logits"]).square() * existed).sum(1) / existed.sum(1).clamp(min=1)).mean()
+
+
+def fit_linear(features: Tensor, labels: Tensor, decay: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Logistic regression with balanced classes, to convergence. Gives the classes present, weights and biases."""
+    classes, targets, counts = labels.unique(return_inverse=True, return_counts=True)
+    centre = features.mean(0)
+    scale = (features - centre).square().mean().sqrt().clamp(min=1e-6)
+    x = (features - centre) / scale
+    weight = torch.zeros(len(classes), x.shape[1], requires_grad=True)
+    bias = torch.zeros(len(classes), requires_grad=True)
+    optimizer = torch.optim.LBFGS([weight, bias], max_iter=200, history_size=10, line_search_fn="strong_wolfe")
+
+    def closure() -> Tensor:
+        optimizer.zero_grad()
+        loss = functional.cross_entropy(x @ weight.T + bias, targets, 1 / counts) + decay * weight.square().sum()
+        loss.backward()
+        return loss.detach()
+
+    optimizer.step(closure)
+    fitted = weight.detach() / scale
+    return classes, fitted, bias.detach() - fitted @ centre
+
+
+@torch.no_grad()
+def set_head(net: Net, classes: Tensor, weight: Tensor, bias: Tensor) -> None:
+    device = net.head.weight.device
+    net.head.weight[classes.to(device)], net.head.bias[classes.to(device)] = weight.to(device), bias.to(device)

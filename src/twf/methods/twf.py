@@ -1,0 +1,141 @@
+"""Transfer without Forgetting (Boschini et al., 2022)."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from twf.data.augment import move_field
+from twf.methods.base import Batch, Feed, Method, Step, Task
+from twf.methods.losses import logit_columns, logit_mse, masked_ce, remember_logits
+from twf.nn.distill import Noise, Stored, diversity, tap_losses
+from twf.nn.gates import Branches, Factors, Gate
+from twf.nn.net import Net, Tapped
+from twf.settings import Count, Options, Positive, Settings, Weight
+
+GATE_WEIGHT_BUDGET = 16_000_000  # per-task gate weights that are kept, unless `gate_tasks` says otherwise
+WIDE_OPEN = 1e3
+
+
+class TwF(Method):
+    class Config(Options):
+        alpha: Weight = 0.3
+        beta: Weight = 0.9
+        lambda_fp: Weight = 0.005
+        lambda_div: Weight = 0.1
+        lambda_rep: Weight = 0.1
+        diversity: Literal["raw", "unit"] = "raw"
+        gates: Literal[Branches, "open"] = "both"
+        task_conditioning: bool = True
+        gate_tasks: Count = 0
+        gate_lr: Positive = 0.03
+        q_std: Positive = math.sqrt(2)
+
+    feed = Feed(memory="reservoir", draws=1, sibling=True)
+    fixed = ("gates", "task_conditioning", "gate_tasks")
+
+    def __init__(self, settings: Settings, config: Any, net: Net) -> None:
+        super().__init__(settings, config, net)
+        channels = [shape[0] for shape in net.tap_shapes]
+        self.gates = nn.ModuleList(Gate(width, config.gates, config.q_std) for width in channels if config.gates != "open")
+        # Tasks take the slots in turn. Rows of a task that has lost its slot go on with their stored gates.
+        affordable = max(1, GATE_WEIGHT_BUDGET // sum(4 * width**2 for width in channels))
+        self.slots = (config.gate_tasks or affordable) if config.task_conditioning else 1
+        self.stores_gates = bool(self.gates) and (config.task_conditioning or config.lambda_rep > 0)
+
+    def columns(self, net: Net) -> dict[str, Tensor]:
+        shapes = net.tap_shapes if self.stores_gates else []
+        gates = {f"gate{tap}": torch.zeros(2 * c + h * w, dtype=torch.half) for tap, (c, h, w) in enumerate(shapes)}
+        return logit_columns(net) | gates
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        return []
+
+    def sgd_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        """Adam would shut the gates. Q stands for the difference of two matrices, so it moves twice as fast."""
+        named = list(self.gates.named_parameters())
+        return [
+            ([parameter for name, parameter in named if (".Q." in name) == is_q], self.config.gate_lr * (1 + is_q))
+            for is_q in (False, True)
+        ]
+
+    def begin(self, task: Task) -> None:
+        self.task = task.number
+        # Among one class there is nothing to learn, and a returning class must be told from the other old ones.
+        self.among_current = int(task.net.current.sum()) > 1 and not task.returning
+        if self.config.task_conditioning or task.number == 0:
+            for gate in self.gates:
+                gate.renew(task.number % self.slots)
+        rows = 2 * self.settings.batch_size // task.runtime.ranks.size
+        self.noise = Noise(sum(map(math.prod, task.net.tap_shapes)), rows, task.runtime.device)
+
+    def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:
+        config, pixels = self.config, torch.cat([batch.x for batch in (new, *old)])
+        tapped = net.tapped(pixels) if config.lambda_fp else Tapped(net(pixels), [], [])
+        logits, *replayed = tapped.logits.chunk(1 + len(old))
+        terms = {"new": masked_ce(logits, new.y, net.current if self.among_current else net.seen)}
+        if old:
+            terms["logits"] = config.alpha * logit_mse(replayed[0], old[0].kept)
+            terms["labels"] = config.beta * masked_ce(replayed[0], old[0].y, net.seen)
+        watch = self._distil(tapped, new, old, net.student.rectified, terms) if config.lambda_fp else {}
+        return Step(terms, remember_logits(logits, net.live), watch)
+
+    def _distil(
+        self, tapped: Tapped, new: Batch, old: tuple[Batch, ...], rectified: bool, terms: dict[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """Add the sibling's terms to `terms`; return each tap's share of open gates."""
+        config, tasks = self.config, torch.cat([batch.task for batch in (new, *old)])
+        parts, watch = [], {}
+        for tap, (student, sibling, noise) in enumerate(zip(*tapped[1:], self.noise.like(tapped.sibling), strict=True)):
+            stored = self._stored(tap, sibling, tasks, old) if self.stores_gates else None
+            losses = tap_losses(student, sibling, self.factors(tap, sibling, tasks), noise, rectified, stored)
+            spread = diversity(losses.openness, tasks == self.task, config.diversity == "unit")
+            parts.append(torch.stack([losses.distance, spread, losses.replay]))
+            watch[f"open{tap}"] = losses.openness.mean()
+        distance, spread, replay = config.lambda_fp * torch.stack(parts).mean(0)
+        terms["distance"] = distance
+        if self.gates:
+            terms |= {"diversity": config.lambda_div * spread, "gate_replay": config.lambda_rep * replay}
+        return watch
+
+    def factors(self, tap: int, sibling: Tensor, tasks: Tensor) -> Factors:
+        if not self.gates:
+            offset = torch.full(sibling.shape[:2], WIDE_OPEN, device=sibling.device)
+            return Factors(offset, torch.zeros_like(offset), offset.new_zeros(len(sibling), *sibling.shape[2:]))
+        gate = self.gates[tap]
+        slots = (tasks % self.slots)[:, None] == torch.arange(len(gate.Q.weight), device=tasks.device)
+        return gate(sibling, slots.float())
+
+    def _stored(self, tap: int, sibling: Tensor, tasks: Tensor, old: tuple[Batch, ...]) -> Stored:
+        rows, channels, height, width = sibling.shape
+        sizes = [channels, channels, height * width]
+        if old:
+            offset, slope, field = old[0].kept[f"gate{tap}"].float().split(sizes, 1)
+            parts = [offset, slope, *move_field(field.unflatten(1, (height, width)), old[0].moves)]
+            offset, slope, field, inside = (torch.cat([torch.zeros_like(part), part]) for part in parts)
+        else:
+            offset, slope = (torch.zeros(rows, channels, device=tasks.device) for _ in range(2))
+            field, inside = (torch.zeros(rows, height, width, device=tasks.device) for _ in range(2))
+        earlier = tasks < self.task
+        if not self.config.lambda_rep:
+            return Stored(Factors(offset, slope, field), inside, earlier.float(), None)
+        dropped = (tasks <= self.task - self.slots) & self.config.task_conditioning
+        return Stored(Factors(offset, slope, field), inside, dropped.float(), (earlier & ~dropped).float())
+
+    def finish(self, task: Task) -> None:
+        rows = np.flatnonzero(task.memory["task"].numpy() == task.number)
+        if not self.stores_gates or not len(rows):
+            return
+        net = task.frozen_net()
+
+        def packed(pixels: Tensor) -> Tensor:
+            tasks = torch.full((len(pixels),), task.number, device=pixels.device)
+            gates = [self.factors(tap, sibling, tasks) for tap, sibling in enumerate(net.sibling_taps(pixels))]
+            return torch.cat([part.flatten(1) for gate in gates for part in gate], 1)
+
+        columns = [task.memory[f"gate{tap}"] for tap in range(len(self.gates))]
+        gates = task.over(packed, task.memory.images().select(rows)).split([column.shape[1] for column in columns], 1)
+        for column, gate in zip(columns, gates, strict=True):
+            column[rows] = gate.half()

@@ -1,0 +1,1 @@
+"""The networks: backbones with taps, gates, distillation and readouts."""

@@ -1,0 +1,47 @@
+"""Element-wise passes that torch.compile fuses when a run is long enough to repay the compilation."""
+
+import contextvars
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import torch
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_enabled = contextvars.ContextVar("fusing", default=False)
+
+
+@contextmanager
+def fusing(enabled: bool) -> Iterator[None]:
+    token = _enabled.set(enabled)
+    try:
+        yield
+    finally:
+        _enabled.reset(token)
+
+
+class Fused(Generic[P, R]):
+    """A pure tensor function with a compiled twin. Shapes are dynamic: one compilation serves all taps and tasks."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self.eager = function
+        self._broken = False
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., R]:
+        options: dict[str, Any] = {"realize_reads_threshold": 64, "realize_opcount_threshold": 256}
+        return torch.compile(self.eager, dynamic=True, options={**options, "realize_acc_reads_threshold": 64})
+
+    def pick(self) -> Callable[P, R]:
+        """The form to call now. A backward pass runs on another thread, so its forward pass picks for it."""
+        return self._try_compiled if _enabled.get() and not self._broken else self.eager
+
+    def _try_compiled(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return self._compiled(*args, **kwargs)
+        except torch._dynamo.exc.TorchDynamoException:  # no C++ compiler, or no Triton
+            self._broken = True
+            return self.eager(*args, **kwargs)

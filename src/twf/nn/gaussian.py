@@ -1,0 +1,114 @@
+"""Class means and one shared scatter, kept in step with a moving network, and the classifier that they give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# With few images the covariance leans on the identity, as if this many had been drawn from it.
+PRIOR_IMAGES = 32
+
+
+class Discriminant(NamedTuple):
+    """Linear discriminant analysis: squared distances to the class means after whitening."""
+
+    centre: Tensor
+    whiten: Tensor
+    means: Tensor  # whitened; the last row is the origin, which gives novelty a reference even with one class
+
+    def distances(self, features: Tensor) -> Tensor:
+        z = (features - self.centre) @ self.whiten
+        return (z.square().sum(1, keepdim=True) - 2 * z @ self.means.T + self.means.square().sum(1)).clamp(min=0)
+
+
+def novelty(distances: Tensor, known: Tensor) -> Tensor:
+    """The distance to the nearest class, as a share of the typical distance: near 0 for familiar images, up to 1."""
+    to_classes, to_origin = distances[:, known], distances[:, -1]
+    nearest = to_classes.amin(1)
+    count = to_classes.shape[1]
+    # The origin stands in for other classes while there are few, and fades as they come.
+    typical = (to_classes.sum(1) + (to_origin + nearest) / count**2) / (count + 1 / count**2)
+    return nearest / typical.clamp(min=1e-12)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    means: Tensor
+    counts: Tensor
+    scatter: Tensor
+    widths: Sequence[int]  # the features come in blocks, each with its own scale
+
+    @classmethod
+    def empty(cls, widths: Sequence[int]) -> "Statistics":
+        return cls(torch.zeros(0, sum(widths)), torch.zeros(0), torch.zeros(sum(widths), sum(widths)), widths)
+
+    def grown(self, classes: int) -> "Statistics":
+        added = classes - len(self.counts)
+        pad = torch.nn.functional.pad
+        return replace(self, means=pad(self.means, (0, 0, 0, added)), counts=pad(self.counts, (0, added)))
+
+    @property
+    def freedom(self) -> float:
+        return float((self.counts - 1).clamp(min=0).sum())
+
+    def _sums(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        counts = torch.bincount(labels, minlength=len(self.counts)).float()
+        return counts, torch.zeros_like(self.means).index_add_(0, labels, features)
+
+    def added(self, features: Tensor, labels: Tensor) -> "Statistics":
+        """The usual pooled formulas."""
+        counts, sums = self._sums(features, labels)
+        means, total = sums / counts.clamp(min=1)[:, None], self.counts + counts
+        gap, share = means - self.means, counts / total.clamp(min=1)
+        spread = torch.cat([features - means[labels], (gap * (self.counts * share).sqrt()[:, None])[counts > 0]])
+        scatter = torch.addmm(self.scatter, spread.T, spread)
+        return replace(self, means=self.means + gap * share[:, None], counts=total, scatter=scatter)
+
+    def removed(self, features: Tensor, labels: Tensor) -> "Statistics":
+        """Take images out of their classes' means. The shared scatter keeps their small part."""
+        counts, sums = self._sums(features, labels)
+        left = (self.counts - counts).clamp(min=0)
+        moved = self.means + (self.means * counts[:, None] - sums) / left.clamp(min=1)[:, None]
+        return replace(self, means=moved * (left > 0)[:, None], counts=left)
+
+    def _by_block(self, variances: Tensor) -> Tensor:
+        blocks = variances.split(list(self.widths))
+        return torch.cat([block.mean().clamp(min=1e-12).sqrt().expand(len(block)) for block in blocks])
+
+    def _scale(self) -> Tensor:
+        """Each block's deviation within classes. With one image a class, the size of the means stands in."""
+        guess = self.means[self.counts > 0].square().mean(0) / 4
+        return self._by_block((self.scatter.diagonal() + guess) / (self.freedom + 1))
+
+    def drifted(self, before: Tensor, after: Tensor, ridge: float) -> "Statistics":
+        """Follow an affine fit of how features moved. `after` holds only the leading features, which are the student's."""
+        moving = after.shape[1]
+        centre, change = before.mean(0), after - before[:, :moving]
+        shift = change.mean(0)
+        known = self.means[self.counts > 0]
+        between = (known - known.mean(0)).square().mean(0)
+        scale = self._by_block(self._scale().square() + between)
+        x, y = (before - centre) / scale, change - shift
+        gram = x.T @ x / len(x)
+        gram.diagonal().add_(ridge + PRIOR_IMAGES / len(x))
+        fit = torch.cholesky_solve(x.T @ y / len(x), torch.linalg.cholesky(gram))
+        residual, fit = y - x @ fit, fit / scale[:, None]
+        means, scatter = self.means.clone(), self.scatter.clone()
+        means[:, :moving] += (shift + (self.means - centre) @ fit) * (self.counts > 0)[:, None]
+        scatter[:, :moving] += scatter @ fit
+        scatter[:moving] += fit.T @ scatter
+        scatter[:moving, :moving] += residual.T @ residual * (self.freedom / len(x))
+        return replace(self, means=means, scatter=(scatter + scatter.T) / 2)
+
+    def discriminant(self, shrinkage: float) -> Discriminant:
+        scale = self._scale()
+        trust = (1 - shrinkage) / (self.freedom + PRIOR_IMAGES)
+        covariance = self.scatter / scale[:, None] / scale * trust
+        covariance.diagonal().add_(1 - trust * self.freedom)
+        factor = torch.linalg.cholesky(covariance)
+        whiten = torch.linalg.solve_triangular(factor, torch.diag(1 / scale), upper=False).T.contiguous()
+        centre = self.means[self.counts > 0].mean(0)
+        means = torch.cat([self.means, torch.zeros_like(centre)[None]])
+        return Discriminant(centre, whiten, (means - centre) @ whiten)

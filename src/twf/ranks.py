@@ -1,0 +1,71 @@
+"""The processes that torchrun started, and the few things that they do together."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """This rank's consecutive part of `count` items."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def collect(self, part: list[T]) -> list[T]:
+        """Join every rank's list, in rank order."""
+        if self.size == 1:
+            return part
+        parts: list[list[T]] = [[] for _ in range(self.size)]
+        dist.all_gather_object(parts, part)
+        return [item for each in parts for item in each]
+
+    def gather(self, part: Tensor) -> Tensor:
+        """Join every rank's tensor, all of one shape, in rank order."""
+        if self.size == 1:
+            return part
+        parts = [torch.empty_like(part) for _ in range(self.size)]
+        dist.all_gather(parts, part.contiguous())
+        return torch.cat(parts)
+
+    def average(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            dist.all_reduce(tensor)
+            tensor /= self.size
+
+    def follow_leader(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            dist.broadcast(tensor, 0)
+
+
+ALONE = Ranks()
+
+
+@contextmanager
+def joined(device: str = "auto") -> Iterator[Ranks]:
+    """Join the other processes if torchrun started several: NCCL on GPUs, gloo on CPUs."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield ALONE
+        return
+    on_gpu = device != "cpu" and torch.cuda.is_available()
+    if on_gpu:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    # A rank of a benchmark may wait for days while another finishes a run. Deaths are torchrun's to notice.
+    dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=timedelta(days=7))
+    yield Ranks(dist.get_rank(), dist.get_world_size())
+    dist.destroy_process_group()

@@ -1,0 +1,86 @@
+"""Every setting of a learner, with its range. Importing this does not import torch."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from twf.errors import SettingsError
+
+DEFAULT_METHOD = "twf-plus"
+DEFAULT_BACKBONE = "vit_small_patch16_224.augreg_in21k"
+DEFAULT_IMAGE_SIZE = 160
+MAX_CLASSES = 50_000
+# These shape the stored state, so the first update fixes them.
+FIXED = ("method", "backbone", "pretrained", "image_size", "readout", "trained_stages", "reserve_classes")
+
+Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=0)]
+
+
+def _split_slashes(value: Any) -> Any:
+    return value.split("/") if isinstance(value, str) else value
+
+
+class Options(BaseModel):
+    """A checked group of settings. Values may be given as text, as on a command line."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Settings(Options):
+    """What all methods share. A method's `defaults` override the values here."""
+
+    method: str = DEFAULT_METHOD
+    backbone: str = DEFAULT_BACKBONE
+    pretrained: bool = True
+    image_size: int = Field(DEFAULT_IMAGE_SIZE, ge=8, le=1024)
+    readout: Literal["head", "gaussian", "nearest"] = "head"
+    trained_stages: Count = 0
+    reserve_classes: int = Field(0, ge=0, le=MAX_CLASSES)
+
+    memory: Count = 500
+    holdout: Count = 3
+    seed: int = Field(0, ge=0, lt=2**63)
+    epochs: int = Field(4, ge=1)
+    batch_size: int = Field(32, ge=2)
+
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    lr: Positive = 0.01
+    head_lr: Positive = 0.03
+    momentum: float = Field(0, ge=0, lt=1)
+    weight_decay: Weight = 0
+    schedule: Literal["decay", "constant", "steps", "cosine"] = "decay"
+    milestones: Annotated[tuple[float, ...], BeforeValidator(_split_slashes)] = (0.7, 0.9)
+    milestone_factor: Positive = 0.1
+    norm_statistics: Literal["batch", "fixed"] = "batch"
+    compile: Literal["auto", "always", "never"] = "auto"
+
+    shift: float = Field(0.125, ge=0, le=0.5)
+    zoom: float = Field(1, ge=1, le=4)
+    flip: bool = False
+
+    shrinkage: float = Field(0.2, gt=0, le=1)
+    drift_ridge: Positive = 0.3
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+def parse(values: Mapping[str, Any], method_options: type[OptionsT]) -> tuple[Settings, OptionsT]:
+    """Split flat `values` into the shared settings and a method's own, and check both."""
+    known = [*Settings.model_fields, *method_options.model_fields]
+    for key in values:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, 1)
+            hint = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
+            raise SettingsError(f"method {values.get('method')} has no setting '{key}'; {hint}")
+    shared = {key: value for key, value in values.items() if key in Settings.model_fields}
+    own = {key: value for key, value in values.items() if key not in shared}
+    try:
+        return Settings(**shared), method_options(**own)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise SettingsError(f"{problem['loc'][0]}={problem['input']}: {problem['msg'].lower()}") from None

@@ -1,0 +1,150 @@
+"""The model directory: files named by their content, and one index that is replaced atomically."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import filelock
+from pydantic import ValidationError
+
+from twf.errors import ModelError
+from twf.files import PARTIAL_SUFFIX, write_atomically
+from twf.state import FILE_PATTERN, PARTS, Part, State
+
+FORMAT = 1
+KEPT_STATES = 4
+INDEX = "model.json"
+LOCK = ".lock"
+RESUME = "resume.safetensors"
+DESKTOP_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+
+    @property
+    def resume_file(self) -> Path:
+        return self.path / RESUME
+
+    def states(self) -> list[State]:
+        """The kept states, oldest first; none if the directory is new or empty. Refuses one that holds anything else."""
+        if not self.path.exists():
+            return []
+        if not self.path.is_dir():
+            raise ModelError(f"{self.path} is a file, not a model directory")
+        names = {entry.name for entry in self.path.iterdir() if not _is_partial(entry.name)}
+        if INDEX in names:
+            return self._read_index()
+        if foreign := sorted(names - DESKTOP_CLUTTER - {LOCK, RESUME}):
+            raise ModelError(f"{self.path} is not a twf model: it holds {foreign[0]} but no {INDEX}")
+        return []
+
+    def kept(self) -> list[State]:
+        if states := self.states():
+            return states
+        raise ModelError(f"there is no model at {self.path}; create one with `twf learn`")
+
+    def _read_index(self) -> list[State]:
+        path = self.path / INDEX
+        try:
+            index = json.loads(self._read(INDEX))
+            if not isinstance(index, dict) or index.get("product") != "twf":
+                raise ModelError(f"{self.path} is not a twf model: its {INDEX} belongs to something else")
+            if index["format"] != FORMAT:
+                raise ModelError(f"{path} has format {index['format']}, and this twf reads {FORMAT}; upgrade twf")
+            states = [State.model_validate(state) for state in index["states"]]
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            raise ModelError(f"{path} is damaged: {reason}") from None
+        if not all(state.files.keys() == set(PARTS) and state.classes for state in states):
+            raise ModelError(f"{path} is damaged: a state is incomplete")
+        return states
+
+    def _read(self, name: str) -> bytes:
+        path = self.path / name
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            raise ModelError(f"{path} is a link or a special file; a model holds only plain files")
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            raise ModelError(f"{path} is missing") from None
+
+    def read_part(self, state: State, part: Part) -> bytes:
+        name = state.files[part]
+        content = self._read(name)
+        if _file_name(part, content) != name:
+            raise ModelError(f"{self.path / name} is damaged: its content does not match its checksum")
+        return content
+
+    def read_latest(self, parts: Iterable[Part]) -> tuple[State, dict[Part, bytes]]:
+        """Takes no lock. If a writer removes a file meanwhile, the index has moved on, and this starts again."""
+        while True:
+            state = self.kept()[-1]
+            try:
+                return state, {part: self.read_part(state, part) for part in parts}
+            except ModelError:
+                if self.kept()[-1].files == state.files:
+                    raise
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """One writer at a time. The system releases the lock of a process that dies."""
+        self.states()
+        created = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        if (self.path / LOCK).is_symlink():
+            raise ModelError(f"{self.path / LOCK} is a link; a model holds only plain files")
+        try:
+            with filelock.FileLock(self.path.resolve() / LOCK, timeout=0, is_singleton=True):
+                yield
+        except filelock.Timeout:
+            created = False
+            raise ModelError(f"another process is changing {self.path}; try again when it has finished") from None
+        finally:
+            if created and {entry.name for entry in self.path.iterdir()} <= {LOCK}:
+                with contextlib.suppress(OSError):
+                    (self.path / LOCK).unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def write_part(self, part: Part, content: bytes) -> str:
+        """Hold the lock. The part counts once a committed state names it."""
+        if not (self.path / INDEX).exists():
+            self._write_index([])  # claims the directory, so that a crash leaves no unexplained files
+        path = self.path / _file_name(part, content)
+        if path.is_symlink() or not path.exists() or path.read_bytes() != content:
+            write_atomically(path, content)
+        return path.name
+
+    def commit(self, states: list[State]) -> None:
+        """Hold the lock. Switch to `states`, then drop what they do not need."""
+        self._write_index(states[-KEPT_STATES:])
+        self.resume_file.unlink(missing_ok=True)
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Hold the lock."""
+        needed = {name for state in self.states() for name in state.files.values()}
+        for entry in self.path.iterdir():
+            if entry.name not in needed and (re.match(FILE_PATTERN, entry.name) or _is_partial(entry.name)):
+                with contextlib.suppress(PermissionError):  # Windows, while it is being read; the next sweep takes it
+                    entry.unlink()
+
+    def size(self, state: State) -> int:
+        return sum((self.path / name).stat().st_size for name in state.files.values() if (self.path / name).exists())
+
+    def _write_index(self, states: list[State]) -> None:
+        index = {"product": "twf", "format": FORMAT, "states": [state.model_dump(mode="json") for state in states]}
+        write_atomically(self.path / INDEX, json.dumps(index, ensure_ascii=False))
+
+
+def _file_name(part: Part, content: bytes) -> str:
+    return f"{part}-{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
+
+
+def _is_partial(name: str) -> bool:
+    return re.fullmatch(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}", name) is not None
