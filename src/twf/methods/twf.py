@@ -69,7 +69,7 @@ class TwF(Method):
             for gate in self.gates:
                 gate.renew(task.number % self.slots)
         rows = 2 * self.settings.batch_size // task.runtime.ranks.size
-        self.noise = Noise(sum(map(math.prod, task.net.tap_shapes)), rows, task.runtime.device)
+        self.noise = Noise(sum(map(math.prod, task.net.tap_shapes)), rows, task.runtime.device, task.runtime.dtype)
 
     def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:
         config, pixels = self.config, torch.cat([batch.x for batch in (new, *old)])

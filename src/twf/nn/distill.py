@@ -80,7 +80,9 @@ def _forward(
     _, gate, target = _gate(z, noise, stored)
     u, difference = _difference(s.to(z.dtype), h.to(z.dtype), *scales)
     gated = gate * difference
-    entropy = (functional.softplus(z, threshold=40) - z * target).sum(1) if replay and target is not None else None
+    entropy = None
+    if replay and target is not None:  # softplus, without log1p, which alone costs more than the rest of this pass
+        entropy = (z.relu() + (1 + (-z.abs().clamp(max=40)).exp()).log() - z * target).sum(1)
     return (gated * difference).sum(1), (gated * u).sum(1), gate.sum(1), entropy
 
 
@@ -94,12 +96,12 @@ def _backward(
     noisy, gate, target = _gate(z, noise, stored)
     u, difference = _difference(s.to(z.dtype), h.to(z.dtype), *scales)
     by_s = (gate * difference - u * along_u[:, None]) * (2 * by_distance * scales[1])[:, None]
-    p = torch.sigmoid(noisy / TEMPERATURE)
+    p = torch.sigmoid((noisy / TEMPERATURE).clamp(-40, 40))
     by_z = (by_distance * difference * difference + by_gate[:, None]) * p * (1 - p) / TEMPERATURE
     if target is not None:
         by_z = by_z * (1 - stored[-1][:, None, None])
         if by_entropy is not None:
-            by_z = by_z + by_entropy[:, None] * (torch.sigmoid(z) - target)
+            by_z = by_z + by_entropy[:, None] * (torch.sigmoid(z.clamp(-40, 40)) - target)
     return by_s.to(s.dtype), by_z.sum(1), (by_z * field[:, :, None]).sum(1), (by_z * slope[:, None]).sum(2)
 
 
@@ -168,8 +170,8 @@ class Noise:
 
     SLACK = 2**20
 
-    def __init__(self, per_image: int, rows: int, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, per_image: int, rows: int, device: torch.device, dtype: torch.dtype) -> None:
+        self.device, self.dtype = device, dtype
         self.pool = self._draw(per_image * rows + self.SLACK) if self.pools(device) else None
 
     @staticmethod
@@ -177,7 +179,7 @@ class Noise:
         return device.type == "cpu"
 
     def _draw(self, count: int) -> Tensor:
-        return torch.rand(count, device=self.device).logit_(1e-7).half()
+        return torch.rand(count, device=self.device).logit_(1e-7).to(self.dtype)
 
     def like(self, maps: list[Tensor]) -> list[Tensor]:
         sizes = [tap.numel() for tap in maps]

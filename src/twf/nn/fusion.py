@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
+from torch.fx.experimental import _config as shape_config
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,7 +42,8 @@ class Fused(Generic[P, R]):
 
     def _try_compiled(self, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            return self._compiled(*args, **kwargs)
+            with shape_config.patch(use_duck_shape=False):  # sizes that are equal by chance must not be tied
+                return self._compiled(*args, **kwargs)
         except torch._dynamo.exc.TorchDynamoException:  # no C++ compiler, or no Triton
             self._broken = True
             return self.eager(*args, **kwargs)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from twf.nn.convolution import Conv2d
+
 Branches = Literal["both", "channel", "spatial"]
 
 
@@ -72,12 +74,13 @@ class Gate(nn.Module):
             inner = max(1, channels // 4)
             self.convs = nn.ModuleList(
                 [
-                    nn.Conv2d(channels, inner, 1),
-                    nn.Conv2d(inner, inner, 3, padding=2, dilation=2),
-                    nn.Conv2d(inner, inner, 3, padding=2, dilation=2),
-                    nn.Conv2d(inner, 1, 1),
+                    Conv2d(channels, inner, 1),
+                    Conv2d(inner, inner, 3, padding=2, dilation=2),
+                    Conv2d(inner, inner, 3, padding=2, dilation=2),
+                    Conv2d(inner, 1, 1),
                 ]
             )
+            self.convs.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
             self.norms = nn.ModuleList(ConditionalNorm(width) for width in (inner, inner, inner, 1))
         self.Q = PerTask(channels, channels, std=q_std)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from twf.errors import SettingsError, first_line
 from twf.nn.backbones import pixel_statistics
 from twf.nn.bodies import Body, split
+from twf.nn.convolution import speed_up_convolutions
 from twf.nn.frozen import frozen_copy
 
 
@@ -45,6 +46,7 @@ class Net(nn.Module):
         self.register_buffer("std", std * 255)
         self.trunk, self.student = split(backbone, trained_stages)
         self.trunk.requires_grad_(False)
+        speed_up_convolutions(self.student)
         self.sibling: Body | None = copy.deepcopy(self.student).requires_grad_(False) if sibling else None
         self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         try:

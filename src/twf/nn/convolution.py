@@ -1,0 +1,48 @@
+"""A faster weight gradient for convolutions over small maps on a CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# With fewer output positions in a batch than this many per channel, oneDNN spends its time rearranging the gradient.
+POSITIONS_PER_CHANNEL = 4
+
+
+class _ProductGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, conv: nn.Conv2d) -> Tensor:
+        x, weight = x.bfloat16(), weight.bfloat16()
+        ctx.save_for_backward(x, weight)
+        ctx.conv = conv
+        return functional.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Any) -> tuple[Tensor | None, Tensor, Tensor | None, None]:
+        (x, weight), conv = ctx.saved_tensors, ctx.conv
+        geometry = (conv.stride, conv.padding, conv.dilation)
+        by_x = nn.grad.conv2d_input(x.shape, weight, upstream, *geometry) if ctx.needs_input_grad[0] else None
+        patches = functional.pad(x.permute(0, 2, 3, 1), (0, 0, *[conv.padding[1]] * 2, *[conv.padding[0]] * 2))
+        for axis in (0, 1):
+            step = conv.dilation[axis]
+            patches = patches.unfold(1 + axis, step * (conv.kernel_size[axis] - 1) + 1, conv.stride[axis])[..., ::step]
+        patches = patches.permute(0, 1, 2, 4, 5, 3).flatten(0, 2)
+        rows = upstream.permute(0, 2, 3, 1).flatten(0, 2)
+        by_weight = (rows.T @ patches.flatten(1)).unflatten(1, patches.shape[1:]).permute(0, 3, 1, 2)
+        return by_x, by_weight, None if conv.bias is None else rows.sum(0), None
+
+
+class Conv2d(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and torch.is_autocast_enabled("cpu") and torch.is_grad_enabled() and self.weight.requires_grad:
+            positions = x.numel() // (self.in_channels * self.stride[0] * self.stride[1])
+            if positions <= POSITIONS_PER_CHANNEL * self.out_channels:
+                return _ProductGradient.apply(x, self.weight, self.bias, self)
+        return super().forward(x)
+
+
+def speed_up_convolutions(module: nn.Module) -> None:
+    for conv in module.modules():
+        if type(conv) is nn.Conv2d and conv.groups == 1 and conv.padding_mode == "zeros" and isinstance(conv.padding, tuple):
+            conv.__class__ = Conv2d
