@@ -93,7 +93,9 @@ class Inference:
                 outcomes.append((chance, answer == truth))
                 if answer != truth and (len(worst) < MOST_MISTAKES or chance > worst[0][0]):
                     mistake = Mistake(sample.name, truth, answer, chance, thumbnail(pixels))
-                    (heapq.heappush if len(worst) < MOST_MISTAKES else heapq.heapreplace)(worst, (chance, order, mistake))
+                    (heapq.heappush if len(worst) < MOST_MISTAKES else heapq.heapreplace)(
+                        worst, (chance, order, mistake)
+                    )
         settle_problems(problems, len(outcomes) + unknown.total(), skip_bad, self.progress)
         if not outcomes:
             raise DataError(f"the model knows none of these classes: {', '.join(list(unknown)[:10])}")

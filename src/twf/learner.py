@@ -128,7 +128,9 @@ class Learner:
                 model = Model.create(recipe, self._backbone, self._weights)
                 model.net.to(self.runtime.device)
             checkpoint = Checkpoint(resume_file and Path(resume_file), self._key(model, recipe, images, checks))
-            self._model, update = Updater(recipe, self.runtime, self.progress, checkpoint).run(model, images, checks, max_drop)
+            self._model, update = Updater(recipe, self.runtime, self.progress, checkpoint).run(
+                model, images, checks, max_drop
+            )
         self._classifier = None
         return update
 

@@ -49,7 +49,9 @@ class Memory:
             "task": torch.full((len(images),), task),
         }
         self.columns = {
-            name: torch.cat([column, known[name] if name in known else column.new_zeros(len(images), *column.shape[1:])])
+            name: torch.cat(
+                [column, known[name] if name in known else column.new_zeros(len(images), *column.shape[1:])]
+            )
             for name, column in self.columns.items()
         }
 

@@ -39,7 +39,9 @@ class Knowledge:
     readout: Readout
     memory: Memory
     holdout: Memory
-    ledger: Tensor = field(default_factory=lambda: torch.empty(0, 2, dtype=torch.int64))  # (id, slot) of each image learned
+    ledger: Tensor = field(
+        default_factory=lambda: torch.empty(0, 2, dtype=torch.int64)
+    )  # (id, slot) of each image learned
     method_state: Tensors = field(default_factory=dict)
 
     @classmethod
@@ -124,7 +126,9 @@ class Model:
     def fork(self) -> "Model":
         """A copy that an update may change or abandon. It shares what updates only ever replace."""
         old = self.knowledge
-        net = copy.deepcopy(self.net, {id(part): part for part in (self.net.trunk, self.net.sibling) if part is not None})
+        net = copy.deepcopy(
+            self.net, {id(part): part for part in (self.net.trunk, self.net.sibling) if part is not None}
+        )
         memory, holdout = (Memory(dict(rows.columns), rows.offered) for rows in (old.memory, old.holdout))
         state = old.state.model_copy(deep=True)
         return Model(net, replace(old, state=state, readout=copy.deepcopy(old.readout), memory=memory, holdout=holdout))

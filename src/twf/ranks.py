@@ -48,9 +48,8 @@ class Ranks:
             dist.all_reduce(tensor)
             tensor /= self.size
 
-    def follow_leader(self, tensor: Tensor) -> None:
-        if self.size > 1:
-            dist.broadcast(tensor, 0)
+    def wait(self) -> None:
+        self.collect([])
 
 
 ALONE = Ranks()

@@ -64,7 +64,9 @@ def refuse_change(key: str, stored: Any, asked: Any) -> None:
 def _checked(values: Mapping[str, Any], method: type[Method]) -> Recipe:
     settings, config = parse(values, method.Config)
     if settings.readout == "nearest" and method.feed.memory not in ("chosen", "all"):
-        raise SettingsError(f"readout=nearest needs stored images of every class, which {settings.method} does not keep")
+        raise SettingsError(
+            f"readout=nearest needs stored images of every class, which {settings.method} does not keep"
+        )
     if settings.readout == "head" and not method.feed.trains:
         raise SettingsError(f"{settings.method} trains no head, so it needs readout=gaussian")
     return Recipe(settings, config, method)

@@ -31,7 +31,9 @@ class Updater:
     progress: Progress
     checkpoint: Checkpoint
 
-    def run(self, old: Model, images: Images, validation: Images | None, max_drop: float | None) -> tuple[Model, Update]:
+    def run(
+        self, old: Model, images: Images, validation: Images | None, max_drop: float | None
+    ) -> tuple[Model, Update]:
         """`old` stays as it is, whatever happens."""
         started, settings, model = time.perf_counter(), self.recipe.settings, old.fork()
         knowledge, state = model.knowledge, model.knowledge.state
@@ -84,7 +86,9 @@ class Updater:
     def _check(self, classes: list[str]) -> None:
         settings, ranks = self.recipe.settings, self.runtime.ranks
         if settings.readout == "nearest" and self.recipe.method.feed.memory != "all" and settings.memory < len(classes):
-            raise SettingsError(f"{settings.method} needs a stored image of each class: --memory {len(classes)} or more")
+            raise SettingsError(
+                f"{settings.method} needs a stored image of each class: --memory {len(classes)} or more"
+            )
         if settings.batch_size % ranks.size or settings.batch_size < 2 * ranks.size:
             raise SettingsError(f"the batch size must be a multiple of the {ranks.size} processes, at least 2 for each")
 

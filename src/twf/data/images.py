@@ -123,7 +123,9 @@ class Images:
         return replace(self, **columns)
 
     def join(self, other: "Images") -> "Images":
-        columns = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in ("labels", "ids", "names")}
+        columns = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in ("labels", "ids", "names")
+        }
         return replace(self, store=_Joined(self, other), rows=np.arange(len(self) + len(other)), **columns)
 
     def pixels(self, which: np.ndarray | slice = slice(None)) -> torch.Tensor:

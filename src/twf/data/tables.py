@@ -1,9 +1,10 @@
 """Hugging Face image data: Parquet files and `Dataset` objects."""
 
+import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ def read_parquet(files: list[Path], root: Path, split: Split, labelled: bool = T
     taken = choose_split(by_split, split, root) if by_split.keys() != {"other"} else None
     parts = [_read_file(file, labelled) for file in by_split[taken or "other"]]
     samples = (sample for part in parts for sample in part.samples)
-    return Source(samples, sum(part.count for part in parts), [f"using the split '{taken}'"] if taken else [], taken)
+    notes = [f"using the split '{taken}'"] if taken else []
+    return Source(samples, sum(part.count for part in parts), notes, taken, parts[0].label_order)
 
 
 def _read_file(path: Path, labelled: bool) -> Source:
@@ -43,7 +45,7 @@ def _read_file(path: Path, labelled: bool) -> Source:
             raise DataError(f"{path} is damaged: {first_line(error)}") from None
 
     columns = {name: features.get(name, {}) for name in schema.names}
-    return Source(_samples(rows(), columns, pictures, path, labelled), file.metadata.num_rows)
+    return _source(rows(), file.metadata.num_rows, columns, pictures, path, labelled)
 
 
 def read_hub_dataset(dataset: Any, labelled: bool = True) -> Source:
@@ -51,22 +53,30 @@ def read_hub_dataset(dataset: Any, labelled: bool = True) -> Source:
     pictures = [name for name, kind in features.items() if isinstance(kind, dict) and kind.get("_type") == "Image"]
     # Undecoded rows, so that a bad image is named like any other, and decoding is shared among threads.
     rows = (row for table in dataset.with_format("arrow").iter(64) for row in table.to_pylist())
-    return Source(_samples(rows, features, pictures, Path("dataset"), labelled), len(dataset))
+    return _source(rows, len(dataset), features, pictures, Path("dataset"), labelled)
 
 
-def _samples(
-    rows: Iterable[dict[str, Any]], columns: Mapping[str, Any], pictures: list[str], where: Path, labelled: bool
-) -> Iterator[Sample]:
+def _source(
+    rows: Iterable[dict[str, Any]],
+    count: int,
+    columns: dict[str, Any],
+    pictures: list[str],
+    where: Path,
+    labelled: bool,
+) -> Source:
     named = {name: kind["names"] for name, kind in columns.items() if isinstance(kind, dict) and "names" in kind}
     labels = [name for wanted in LABEL_COLUMNS for name in columns if name.lower() == wanted][:1] or list(named)
     pictures = [name for name in pictures if name.lower() in ("image", "img")] or pictures
     if len(pictures) != 1 or (labelled and len(labels) != 1):
         raise DataError(f"{where} needs an image column 'image' and a column 'label'; it has: {', '.join(columns)}")
-    for index, row in enumerate(rows):
+    names = named.get(labels[0], ()) if labelled else ()
+
+    def sample(index: int, row: dict[str, Any]) -> Sample:
         image, label = row[pictures[0]], row[labels[0]] if labelled else None
         if isinstance(image, dict):
             image = image.get("bytes") or where.parent / (image.get("path") or "")
-        if labelled and labels[0] in named:
-            names = named[labels[0]]
+        if names:
             label = names[label] if label is not None and 0 <= label < len(names) else None  # −1 marks no label
-        yield Sample(f"{where}[{index}]", image, label)
+        return Sample(f"{where}[{index}]", image, label)
+
+    return Source(itertools.starmap(sample, enumerate(rows)), count, label_order=names)

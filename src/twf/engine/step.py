@@ -108,7 +108,9 @@ def _optimizers(net: Net, method: Method, settings: Settings, device: torch.devi
 
     main = [
         group(net.student.parameters(), settings.lr, weight_decay=settings.weight_decay),
-        group([*net.head.parameters(), *method.head_parameters()], settings.head_lr, weight_decay=settings.weight_decay),
+        group(
+            [*net.head.parameters(), *method.head_parameters()], settings.head_lr, weight_decay=settings.weight_decay
+        ),
     ]
     optimizers: list[torch.optim.Optimizer] = [
         torch.optim.AdamW(main, fused=True, capturable=device.type == "cuda")

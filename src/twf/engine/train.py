@@ -19,8 +19,9 @@ from twf.methods.base import Method, Task
 from twf.nn.fusion import fusing
 from twf.nn.net import Net
 
-# Tap activations in an update, above which fusing saves more time than compiling takes.
-FUSION_BREAK_EVEN = 1.5e9
+# Tap activations in an update, above which fusing saves more time than compiling takes from a warm cache.
+# Only the update itself decides, since fused sums round differently and a restart must change nothing.
+FUSION_BREAK_EVEN = 4e8
 
 
 def captures_graphs(task: Task) -> bool:

@@ -39,7 +39,9 @@ class TwF(Method):
     def __init__(self, settings: Settings, config: Any, net: Net) -> None:
         super().__init__(settings, config, net)
         channels = [shape[0] for shape in net.tap_shapes]
-        self.gates = nn.ModuleList(Gate(width, config.gates, config.q_std) for width in channels if config.gates != "open")
+        self.gates = nn.ModuleList(
+            Gate(width, config.gates, config.q_std) for width in channels if config.gates != "open"
+        )
         # Tasks take the slots in turn. Rows of a task that has lost its slot go on with their stored gates.
         affordable = max(1, GATE_WEIGHT_BUDGET // sum(4 * width**2 for width in channels))
         self.slots = (config.gate_tasks or affordable) if config.task_conditioning else 1

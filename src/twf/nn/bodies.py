@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import torch
 from timm.models import ConvNeXt, EfficientNet, MobileNetV3, ResNet, VisionTransformer
 from torch import Tensor, nn
 

@@ -48,7 +48,10 @@ class Evidence(NamedTuple):
             scores.append(novelty(distances, known.nonzero()[:, 0]))
             logits = -distances[:, :-1].masked_fill(~known, torch.inf)
             losses += torch.stack(
-                [torch.nn.functional.cross_entropy(logits * factor, labels[held], reduction="sum") for factor in SHARPNESS]
+                [
+                    torch.nn.functional.cross_entropy(logits * factor, labels[held], reduction="sum")
+                    for factor in SHARPNESS
+                ]
             )
         if not scores:
             return self

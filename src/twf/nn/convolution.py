@@ -44,5 +44,10 @@ class Conv2d(nn.Conv2d):
 
 def speed_up_convolutions(module: nn.Module) -> None:
     for conv in module.modules():
-        if type(conv) is nn.Conv2d and conv.groups == 1 and conv.padding_mode == "zeros" and isinstance(conv.padding, tuple):
+        if (
+            type(conv) is nn.Conv2d
+            and conv.groups == 1
+            and conv.padding_mode == "zeros"
+            and isinstance(conv.padding, tuple)
+        ):
             conv.__class__ = Conv2d

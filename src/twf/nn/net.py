@@ -108,6 +108,9 @@ class Net(nn.Module):
         if not training:
             twin.student = frozen_copy(self.student, dtype)
             twin.head = copy.deepcopy(self.head).requires_grad_(False)
+        for module in twin.modules():
+            if hasattr(module, "fused_attn"):  # on a CPU, two plain bfloat16 products beat the fused kernel
+                vars(module)["fused_attn"] = not (self.mean.is_cpu and dtype == torch.bfloat16)
         return twin
 
 

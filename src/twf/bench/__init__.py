@@ -1,0 +1,1 @@
+"""Benchmarks: streams of tasks, the paper's scenarios, metrics and analyses."""

@@ -1,0 +1,111 @@
+"""A data set cut into tasks."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twf.data.images import Images, collect
+from twf.data.names import clean_name, name_key
+from twf.data.source import Source, Split
+from twf.errors import DataError, SettingsError
+from twf.memory import rank_within_class
+from twf.progress import Progress
+
+VALIDATION_ONE_IN = 5
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Both parts number their classes as `train.classes` does."""
+
+    train: Images
+    test: Images
+    tasks: list[np.ndarray]
+
+    def part(self, images: Images, tasks: slice) -> Images:
+        return images.select(np.isin(images.labels, np.concatenate(self.tasks[tasks])))
+
+    @property
+    def names(self) -> list[list[str]]:
+        return [[self.train.classes[label] for label in task] for task in self.tasks]
+
+    @property
+    def digest(self) -> str:
+        columns = (self.train.ids, self.train.labels, self.test.ids, self.test.labels)
+        return hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()[:16]
+
+
+class Corpus:
+    """A data set with its protocol. It is decoded once for each image size."""
+
+    def __init__(
+        self,
+        read: Callable[[Split], Source],
+        tasks: int | Sequence[int],
+        order: str | Sequence[str],
+        validation: bool,
+        per_class: int | None,
+        skip_bad: bool,
+        progress: Progress,
+    ) -> None:
+        self.read, self.tasks, self.order, self.validation = read, tasks, order, validation
+        self.per_class, self.skip_bad, self.progress = per_class, skip_bad, progress
+        self.label_order: Sequence[str] = ()
+        self._decoded: dict[int, tuple[Images, Images]] = {}
+
+    def stream(self, size: int, seed: int) -> Stream:
+        if size not in self._decoded:
+            self._decoded[size] = self._decode(size)
+        train, test = self._decoded[size]
+        stream = Stream(train, test, cut(self._ordered(train.classes, seed), self.tasks))
+        for task, names in zip(stream.tasks, stream.names, strict=True):
+            if not np.isin(test.labels, task).any():
+                raise DataError(f"there are no images to score the task of {', '.join(names)} on")
+        return stream
+
+    def images(self, split: Split, size: int) -> Images:
+        source = self.read(split)
+        self.label_order = self.label_order or source.label_order
+        return collect(source.first(self.per_class), size, self.skip_bad, self.progress)
+
+    def _decode(self, size: int) -> tuple[Images, Images]:
+        train = self.images("train", size)
+        if self.validation:
+            quota = np.bincount(train.labels) // VALIDATION_ONE_IN
+            held = np.isin(train.ids, train.ids[rank_within_class(train.labels, train.ids) < quota[train.labels]])
+            return train.select(~held), train.select(held)
+        test, numbers = self.images("test", size), _numbers(train.classes)
+        if strangers := [name for name in test.classes if name_key(name) not in numbers]:
+            raise DataError(f"the test split has classes that train lacks: {', '.join(strangers[:10])}")
+        labels = np.array([numbers[name_key(name)] for name in test.classes])[test.labels]
+        return train, replace(test, labels=labels, classes=train.classes)
+
+    def _ordered(self, classes: Sequence[str], seed: int) -> np.ndarray:
+        if self.order == "shuffled":
+            return np.random.default_rng(seed).permutation(len(classes))
+        if self.order == "sorted" or (self.order == "label" and not self.label_order):
+            return np.arange(len(classes))
+        numbers = _numbers(classes)
+        if self.order == "label":
+            return np.array([numbers[key] for key in _numbers(self.label_order) if key in numbers])
+        chosen = [name_key(clean_name(name)) for name in ([self.order] if isinstance(self.order, str) else self.order)]
+        if sorted(chosen) != sorted(numbers):
+            raise SettingsError("the order must be sorted, shuffled, or a list that names every class once")
+        return np.array([numbers[key] for key in chosen])
+
+
+def _numbers(classes: Sequence[str]) -> dict[str, int]:
+    return {name_key(clean_name(name)): number for number, name in enumerate(classes)}
+
+
+def cut(classes: np.ndarray, tasks: int | Sequence[int]) -> list[np.ndarray]:
+    """`tasks` is their number, or each one's size."""
+    if isinstance(tasks, int):
+        if not 1 <= tasks <= len(classes):
+            raise SettingsError(f"cannot cut {len(classes)} classes into {tasks} tasks")
+        return np.array_split(classes, tasks)
+    if sum(tasks) != len(classes) or min(tasks) < 1:
+        raise SettingsError(f"task sizes must be positive and add up to the {len(classes)} classes")
+    return np.split(classes, np.cumsum(tasks)[:-1])

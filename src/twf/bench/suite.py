@@ -1,0 +1,127 @@
+"""A whole benchmark: methods × settings × seeds, shared among processes and gathered in one results.json."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from twf.bench.run import RESULT, Run
+from twf.bench.scenarios import find_scenario
+from twf.bench.stream import Corpus
+from twf.data.read import read_labelled
+from twf.data.source import Source, Split
+from twf.edits import StrPath
+from twf.errors import DataError, SettingsError
+from twf.files import write_atomically
+from twf.learner import Learner
+from twf.methods import MethodSpec, method_class, method_name
+from twf.progress import SILENT, Progress
+from twf.ranks import ALONE, Ranks
+from twf.settings import DEFAULT_METHOD, Settings
+
+RESULTS = "results.json"
+
+
+def benchmark(
+    data: Any,
+    out: StrPath,
+    methods: MethodSpec | Sequence[MethodSpec] = DEFAULT_METHOD,
+    *,
+    tasks: int | Sequence[int] | None = None,
+    scenario: str | None = None,
+    seeds: int = 1,
+    order: str | Sequence[str] | None = None,
+    validation: bool = False,
+    drift: bool = False,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    per_class: int | None = None,
+    pretrain_epochs: int | None = None,
+    skip_bad: bool = False,
+    progress: Progress = SILENT,
+    ranks: Ranks = ALONE,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Run each method over `data`'s train and test splits, cut into `tasks`, and return the results.
+
+    `options` are `Learner`'s. `grid` maps settings to the values to try; `er.lr` applies to one method only.
+    Runs that `out` already holds are not repeated, and an interrupted one resumes.
+    """
+    out, grid = Path(out).expanduser(), dict(grid or {})
+    methods = [methods] if isinstance(methods, str | type) else list(methods)
+    options = {key: value for key, value in options.items() if value is not None}
+    preset = None if scenario is None else find_scenario(scenario)
+    tasks = preset.tasks if tasks is None and preset else tasks
+    if tasks is None:
+        raise SettingsError("give --tasks, or --scenario")
+    if seeds < 1:
+        raise SettingsError("seeds must be 1 or more")
+    plans = [
+        ({**(preset.settings(method_name(method)) if preset else {}), **options, **chosen, "method": method}, variant)
+        for method in methods
+        for chosen, variant in _grid_points(method, methods, grid)
+    ]
+    for method in map(method_name, methods if preset else ()):
+        origins = vars(find_scenario(str(scenario)).preset(method)).items()
+        progress.note(f"{method} preset: " + "; ".join(f"{origin} {values}" for origin, values in origins if values))
+    sizes = [Learner(**each).image_size for each, _ in plans]  # refuses bad settings before any long work
+
+    def read(split: Split) -> Source:
+        return preset.read(data, split) if preset else _read_split(data, split, validation)
+
+    corpus = Corpus(read, tasks, order or ("label" if preset else "sorted"), validation, per_class, skip_bad, progress)
+    protocol = {"scenario": preset and preset.name, "validation": validation, "drift": drift, "per_class": per_class}
+    runs: dict[str, Run] = {}
+    for (each, variant), size in zip(plans, sizes, strict=True):
+        for seed in range(first := int(each.get("seed", 0)), first + seeds):
+            stream = corpus.stream(size, seed)
+            complete = {**each, "seed": seed, "holdout": 0}
+            if preset:
+                complete = preset.completed(complete, stream, data, per_class, pretrain_epochs, progress, ranks)
+            run = Run(complete, variant, protocol, stream, out)
+            runs[run.name] = run
+
+    pending = ranks.collect([name for name, run in runs.items() if ranks.leads and not run.finished])
+    for name in pending[ranks.rank :: ranks.size]:
+        runs[name].execute(progress)
+        _gather_results(out)
+    ranks.wait()
+    if ranks.leads:
+        _gather_results(out)
+    return [run.result() for run in runs.values()]
+
+
+def _read_split(data: Any, split: Split, validation: bool) -> Source:
+    source = read_labelled(data, split)
+    if source.split is None and not validation:
+        raise DataError("a benchmark needs data with train/ and test/ splits, or --validation")
+    return source
+
+
+def _grid_points(
+    method: MethodSpec, methods: list[MethodSpec], grid: dict[str, Sequence[Any]]
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each combination that applies to `method`, and its part that varies. A method's own key outranks a plain one."""
+
+    def applies(key: str, to: MethodSpec) -> bool:
+        scope, _, setting = key.rpartition(".")
+        known = setting in Settings.model_fields or setting in method_class(to).Config.model_fields
+        return method_name(scope) == method_name(to) if scope else known
+
+    axes = {}
+    for key in sorted(grid, key=lambda key: "." in key):
+        # A key that no method takes goes to all, which refuse it with a hint.
+        if applies(key, method) or not any(applies(key, other) for other in methods):
+            axes[key if not applies(key, method) else key.rpartition(".")[2]] = grid[key]
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        yield chosen, {key: value for key, value in chosen.items() if len(axes[key]) > 1}
+
+
+def _gather_results(out: Path) -> None:
+    with FileLock(out / "runs" / ".lock"):
+        files = sorted(out.glob(f"runs/*/{RESULT}"), key=lambda file: file.stat().st_mtime_ns)
+        runs = ",\n".join(json.dumps(json.loads(file.read_bytes())) for file in files)
+        write_atomically(out / RESULTS, f"[\n{runs}\n]\n")

@@ -1,0 +1,54 @@
+"""The command line: parse, call, print. Commands import torch only once their arguments are known to be sound."""
+
+import os
+import sys
+
+import typer
+
+from twf.cli import everyday, research, upkeep
+from twf.errors import TwfError, UpdateRefusedError
+
+REFUSED = 3
+INTERRUPTED = 130
+
+app = typer.Typer(
+    help="Teach a pretrained image classifier new classes, update after update, without forgetting.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (*everyday.COMMANDS, *upkeep.COMMANDS, *research.COMMANDS):
+    app.command()(command)
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command; return its exit code."""
+    try:
+        return app(arguments or ["--help"], prog_name="twf", standalone_mode=False) or 0
+    except UpdateRefusedError as error:
+        return _fail(error, REFUSED)
+    except TwfError as error:
+        return _fail(error)
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)
+    except typer.Abort:
+        return INTERRUPTED
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error)
+    except MemoryError:
+        return _fail("out of memory")
+
+
+def _fail(message: object, code: int = 1) -> int:
+    from twf.cli.display import printable
+
+    print(f"twf: {printable(message)}", file=sys.stderr)
+    return code
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    sys.exit(run(sys.argv[1:]))

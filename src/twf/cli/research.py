@@ -1,0 +1,162 @@
+"""demo, bench, report and pretrain."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import twf
+from twf.cli import options as o
+from twf.errors import SettingsError
+
+
+def demo(device: o.Device = "auto", json: o.Json = False) -> None:
+    """Learn Fashion-MNIST in five instalments, with and without forgetting."""
+    from twf.cli.display import Bars, print_json, print_table, say
+    from twf.demo import CREDIT, run_demo
+
+    runs = run_demo(device=device, progress=Bars())
+    if json:
+        return print_json(runs)
+    columns = [run["class_il"]["matrix"][-1] for run in runs]
+    rows = [
+        [", ".join(task), *(f"{share:.0f}%" for share in shares)]
+        for task, *shares in zip(runs[0]["config"]["tasks"], *columns, strict=True)
+    ]
+    say("Accuracy on unseen images after the last of five updates:\n")
+    print_table(
+        ["Classes, in the order learned", *(run["method"] for run in runs)],
+        [*rows, ["all ten", *(f"{run['class_il']['faa']:.0f}%" for run in runs)]],
+    )
+    say(f"\n{CREDIT}")
+
+
+def bench(
+    out: Annotated[Path, Option(metavar="DIR", help="Results go here; finished runs are not repeated.")],
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Data with train/ and test/.")] = None,
+    tasks: Annotated[str | None, Option(metavar="N|N,N,...", help="The number of tasks, or each one's size.")] = None,
+    method: Annotated[str, Option(metavar="M[,M...]", help="Methods to compare.")] = "twf-plus",
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Repeat with this many seeds.")] = 1,
+    scenario: Annotated[str | None, Option(metavar="a|b|c|d", help="The paper's protocol; needs --data.")] = None,
+    data_sets: Annotated[Path | None, Option("--data", metavar="DIR", help="Where a scenario's data sets are.")] = None,
+    order: Annotated[str | None, Option(metavar="ORDER", help="sorted, shuffled, or NAME,NAME,...")] = None,
+    validation: Annotated[bool, Option("--validation", help="Score on a fifth of train, never reading test.")] = False,
+    drift: Annotated[bool, Option("--drift", help="Record how far the pretrained features move.")] = False,
+    per_class: Annotated[int | None, Option(metavar="N", min=1, help="Use only N images of each class.")] = None,
+    pretrain_epochs: Annotated[int | None, Option(metavar="N", min=1, help="Shorten a scenario's pretraining.")] = None,
+    backbone: o.Backbone = None,
+    weights: o.Weights = None,
+    image_size: o.ImageSize = None,
+    memory: o.MemorySize = None,
+    epochs: o.Epochs = None,
+    batch_size: o.BatchSize = None,
+    seed: o.Seed = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="[M.]KEY=V[,V...]", help="A setting, or values to try.")
+    ] = None,
+    skip_bad: o.SkipBad = False,
+    json: o.Json = False,
+) -> None:
+    """Compare methods on a stream of tasks."""
+    if (data is None) == (data_sets is None):
+        raise SettingsError("give DATA, or --scenario with --data DIR")
+    if tasks is None and scenario is None:
+        raise SettingsError("give --tasks, or --scenario")
+    if tasks is not None and not all(size.isdecimal() for size in _listed(tasks)):
+        raise SettingsError(f"--tasks takes a number, or sizes such as 5,1,4; not '{tasks}'")
+    o.must_exist(weights, None if scenario else data or data_sets)
+    given = o.assignments(
+        settings, image_size=image_size, memory=memory, epochs=epochs, batch_size=batch_size, seed=seed
+    )
+    sizes = [int(size) for size in _listed(tasks)] if tasks else None
+
+    from twf.cli.display import progress_for
+    from twf.ranks import joined
+
+    with joined(device) as ranks:
+        runs = twf.benchmark(
+            data or data_sets,
+            out,
+            _listed(method),
+            tasks=sizes[0] if sizes and len(sizes) == 1 else sizes,
+            scenario=scenario,
+            seeds=seeds,
+            order=_listed(order) if order and "," in order else order,
+            validation=validation,
+            drift=drift,
+            grid={key: _listed(str(values)) for key, values in given.items()},
+            per_class=per_class,
+            pretrain_epochs=pretrain_epochs,
+            skip_bad=skip_bad,
+            progress=progress_for(ranks.leads),
+            ranks=ranks,
+            backbone=backbone,
+            weights=weights,
+            device=device,
+            precision=precision,
+        )
+        if ranks.leads:
+            _show_runs(runs, json)
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _show_runs(runs: list[dict[str, Any]], json: bool) -> None:
+    from twf.cli.display import print_json, print_table
+    from twf.report.tables import group_runs, summary_table
+
+    if json:
+        return print_json(runs)
+    table = summary_table(group_runs(runs))
+    print_table(table.headings, table.rows)
+
+
+def report(directory: Annotated[Path, Argument(metavar="DIR", help="A bench's --out.")], json: o.Json = False) -> None:
+    """Turn a benchmark's results into one page, and Markdown, LaTeX and CSV tables."""
+    from twf.cli.display import print_json, say
+    from twf.report.benchmark import write_report
+
+    files = [str(file) for file in write_report(directory)]
+    if json:
+        return print_json({"files": files})
+    say("\n".join(f"Wrote {file}" for file in files))
+
+
+def pretrain(
+    data: o.Data,
+    out: Annotated[Path, Option(metavar="FILE.safetensors", help="The file for --weights.")],
+    backbone: Annotated[
+        str, Option(metavar="NAME", help="A timm name, cifar-resnet18, or module:function.")
+    ] = "cifar-resnet18",
+    weights: o.Weights = None,
+    image_size: o.ImageSize = None,
+    epochs: o.Epochs = None,
+    batch_size: o.BatchSize = None,
+    seed: o.Seed = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    settings: o.Set = None,
+    skip_bad: o.SkipBad = False,
+    json: o.Json = False,
+) -> None:
+    """Train a backbone from scratch on DATA."""
+    given = o.assignments(settings, image_size=image_size, epochs=epochs, batch_size=batch_size, seed=seed)
+    o.must_exist(data, weights)
+
+    from twf.cli.display import print_json, progress_for, say
+    from twf.ranks import joined
+
+    with joined(device) as ranks:
+        given |= {"device": device, "precision": precision, "progress": progress_for(ranks.leads), "ranks": ranks}
+        classes = len(twf.pretrain(data, out, backbone, weights, skip_bad=skip_bad, **given).classes)
+        if ranks.leads and json:
+            print_json({"path": str(out), "backbone": backbone, "classes": classes})
+        elif ranks.leads:
+            say(f"Wrote {out}: {backbone} trained on {classes} classes")
+
+
+COMMANDS = (demo, bench, report, pretrain)

@@ -1,0 +1,82 @@
+"""A model as one ONNX file, checked against ONNX Runtime before it is written."""
+
+import contextlib
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from twf.data.decode import RESIZE_RULE, decode
+from twf.edits import StrPath
+from twf.errors import TwfError, first_line, require
+from twf.files import write_atomically
+from twf.learner import Learner
+from twf.nn.classifier import Classifier
+
+TOLERANCE = 2e-3
+
+
+def export(learner: Learner, path: StrPath) -> float:
+    """Write `learner` to `path`; return the largest difference between ONNX Runtime's outputs and torch's."""
+    runtime, _ = require("onnxruntime", "export"), require("onnxscript", "export")
+    module, size = learner.module(), learner.image_size
+    rng = np.random.default_rng(0)
+    probes = np.stack([decode(rng.integers(0, 256, (side, side, 3), np.uint8), size) for side in range(5, 40, 5)])
+    graph = _trace(module, torch.from_numpy(probes))
+    described = {
+        "classes": json.dumps(module.classes, ensure_ascii=False),
+        "image_size": str(size),
+        "resize": f"{RESIZE_RULE} to {size}x{size}",
+        "max_novelty": str(learner.max_novelty),
+    }
+    for key, value in described.items():
+        graph.metadata_props.add(key=key, value=value)
+    content = graph.SerializeToString()
+
+    session, worst = runtime.InferenceSession(content, providers=["CPUExecutionProvider"]), 0.0
+    for batch in (probes[:1], probes):
+        with torch.no_grad():
+            wanted = module(torch.from_numpy(batch))
+        for got, want in zip(session.run(None, {"images": batch}), wanted, strict=True):
+            worst = float(np.maximum(worst, np.abs(got - want.numpy()).max()))
+    if not worst <= TOLERANCE:
+        raise TwfError(f"ONNX Runtime's outputs differ from the model's by {worst:.2g}; nothing was written")
+    write_atomically(Path(path).expanduser(), content)
+    return worst
+
+
+def _trace(module: Classifier, example: torch.Tensor) -> Any:
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                module,
+                (example,),
+                input_names=["images"],
+                output_names=["probabilities", "novelty"],
+                dynamic_shapes=({0: "batch"},),
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise TwfError(f"this backbone cannot be exported: {first_line(error.__cause__ or error)}") from error
+    assert program is not None
+    graph = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    return graph
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter's warnings concern its own internals."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

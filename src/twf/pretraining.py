@@ -1,0 +1,55 @@
+"""Training a backbone from scratch, into a file that `--weights` takes."""
+
+from pathlib import Path
+from typing import Any
+
+from twf.edits import StrPath
+from twf.errors import SettingsError
+from twf.files import write_atomically
+from twf.learner import Learner
+from twf.model import pack
+from twf.nn.backbones import CIFAR_RESNET, BackboneSpec, backbone_name, create_backbone, is_resnet
+from twf.nn.bodies import split
+
+SHARED = {"epochs": 30, "batch_size": 128, "schedule": "cosine", "memory": 0, "trained_stages": 0}
+RESNET = {"lr": 0.1, "head_lr": 0.1, "momentum": 0.9, "weight_decay": 5e-4}
+OTHER = {"lr": 1e-3, "head_lr": 1e-3, "weight_decay": 0.05}
+
+
+def pretrain(
+    data: Any,
+    out: StrPath,
+    backbone: BackboneSpec = CIFAR_RESNET,
+    weights: StrPath | None = None,
+    *,
+    skip_bad: bool = False,
+    **options: Any,
+) -> Learner:
+    """Train on all of `data` at once and write the backbone to `out`. `options` are `Learner`'s.
+
+    An interrupted call resumes from its last epoch. The learner that is returned can be evaluated.
+    """
+    out = Path(out).expanduser()
+    if out.suffix != ".safetensors":
+        raise SettingsError(f"the weights are written as safetensors; name the file {out.stem}.safetensors")
+    defaults = {
+        **SHARED,
+        **(RESNET if is_resnet(backbone_name(backbone)) else OTHER),
+        "pretrained": weights is not None,
+    }
+    given = {key: value for key, value in options.items() if value is not None}
+    learner = Learner("finetune", backbone, weights, **{**defaults, **given})
+    resume_file = out.with_name(f".{out.name}.resume")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    learner.learn(data, skip_bad=skip_bad, resume_file=resume_file)
+    if learner.runtime.ranks.leads:
+        # The stages of a fresh backbone share its weights, so filling them fills it under its own names.
+        settings, net = learner.recipe().settings, learner.model.net
+        whole = create_backbone(
+            settings.backbone if isinstance(backbone, str) else backbone, settings.image_size, False
+        )
+        for part, trained in zip(split(whole, settings.trained_stages), (net.trunk, net.student), strict=True):
+            part.load_state_dict(trained.state_dict())
+        write_atomically(out, pack(whole.state_dict()))
+        resume_file.unlink(missing_ok=True)
+    return learner

@@ -1,0 +1,1 @@
+"""Tables, figures and pages, made from saved results. Nothing here imports torch."""

@@ -1,0 +1,47 @@
+"""`twf report`: a benchmark's results as one page and three tables."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+
+from twf.errors import DataError
+from twf.files import write_atomically
+from twf.report import figures
+from twf.report.pages import write_page
+from twf.report.tables import group_runs, summary_csv, summary_table
+
+
+def write_report(directory: str | os.PathLike[str]) -> list[Path]:
+    directory = Path(directory).expanduser()
+    path = directory / "results.json"
+    try:
+        groups = group_runs(json.loads(path.read_bytes()))
+        table = summary_table(groups)
+    except FileNotFoundError:
+        raise DataError(f"{path} does not exist; run `twf bench --out {directory}` first") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{path} does not hold the results of `twf bench` ({error!r})") from None
+    if not groups:
+        raise DataError(f"{path} holds no finished run")
+    matrices = {
+        group.label: [np.mean(rows, 0) for rows in zip(*(run["class_il"]["matrix"] for run in group.runs), strict=True)]
+        for group in groups
+    }
+    gated = [group for group in groups if group.runs[0]["gate_pictures"]]
+    texts = {"table.md": table.markdown(), "table.tex": table.latex(), "table.csv": summary_csv(groups)}
+    write_page(
+        directory / "report.html",
+        "benchmark.html",
+        groups=groups,
+        table=table,
+        texts=texts,
+        curves=figures.curves(groups),
+        drift=figures.drift(groups),
+        matrices=matrices,
+        gates=[(group, figures.gates(group.runs[0]["gate_pictures"])) for group in gated],
+    )
+    for name, text in texts.items():
+        write_atomically(directory / name, text)
+    return [directory / name for name in ("report.html", *texts)]
