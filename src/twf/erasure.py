@@ -1,7 +1,7 @@
 """Removing classes and stored images from every kept state of a model."""
 
+import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from twf.data.images import collect
 from twf.data.read import read_unlabelled
@@ -18,7 +18,7 @@ KNOWLEDGE_PARTS: tuple[Part, ...] = ("readout", "training", "images")
 def forget(path: StrPath, classes: str | Iterable[str] = (), *, images: StrPath | Iterable[StrPath] = ()) -> int:
     """Returns how many stored images left the current state. This cannot be rolled back; weights are not unlearned."""
     classes = [classes] if isinstance(classes, str) else list(classes)
-    files = [images] if isinstance(images, str | Path) else list(images)  # type: ignore[arg-type]
+    files: list[StrPath] = [images] if isinstance(images, str | os.PathLike) else list(images)
     if not classes and not files:
         raise SettingsError("name a class to forget, or give --image")
     store = Store(path)

@@ -127,7 +127,9 @@ class Learner:
             if model is None:
                 model = Model.create(recipe, self._backbone, self._weights)
                 model.net.to(self.runtime.device)
-            checkpoint = Checkpoint(resume_file and Path(resume_file), self._key(model, recipe, images, checks))
+            checkpoint = Checkpoint(
+                Path(resume_file) if resume_file else None, self._key(model, recipe, images, checks)
+            )
             self._model, update = Updater(recipe, self.runtime, self.progress, checkpoint).run(
                 model, images, checks, max_drop
             )

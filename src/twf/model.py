@@ -47,7 +47,8 @@ class Knowledge:
     @classmethod
     def blank(cls, state: State) -> "Knowledge":
         settings = shared_settings(state)
-        return cls(state, READOUTS[settings.readout](), *(Memory.empty(settings.image_size) for _ in range(2)))
+        size = settings.image_size
+        return cls(state, READOUTS[settings.readout](), Memory.empty(size), Memory.empty(size))
 
     @classmethod
     def unpack(cls, state: State, parts: Mapping[Part, bytes]) -> "Knowledge":
@@ -99,7 +100,7 @@ class Model:
     @classmethod
     def create(cls, recipe: Recipe, backbone: BackboneSpec | None, weights: Path | None) -> "Model":
         settings, feed = recipe.settings, recipe.method.feed
-        state = State(settings=recipe.values, weights=weights and weights_digest(weights))
+        state = State(settings=recipe.values, weights=weights_digest(weights) if weights else None)
         torch.manual_seed(settings.seed)
         network = create_backbone(_chosen(backbone, settings), settings.image_size, settings.pretrained and not weights)
         if weights is not None:

@@ -33,8 +33,8 @@ class State(BaseModel):
     weights: str | None = None  # SHA-256 of the file that the backbone started from
     slots: list[str | None] = []
     counts: list[int] = []  # images learned, by slot
-    updates: int = Field(0, ge=0)
-    offered: int = Field(0, ge=0)
+    updates: int = Field(default=0, ge=0)
+    offered: int = Field(default=0, ge=0)
     stored: int = 0
     held_back: int = 0
     history: list[Event] = []

@@ -32,7 +32,7 @@ class Store:
         return self.path / RESUME
 
     def states(self) -> list[State]:
-        """The kept states, oldest first; none if the directory is new or empty. Refuses one that holds anything else."""
+        """The kept states, oldest first; none in a new directory. Refuses one that holds anything else."""
         if not self.path.exists():
             return []
         if not self.path.is_dir():

@@ -128,8 +128,8 @@ class Updater:
         feed, memory, data = method.feed, task.memory, task.data
         method.begin(task)
         stored = memory.images()
-        unstored = np.unique(data.ids + data.labels, return_index=True)[1]
-        unstored = data.select(np.sort(unstored[~np.isin(data.ids[unstored], stored.ids)]))
+        distinct = np.sort(np.unique(data.ids + data.labels, return_index=True)[1])
+        unstored = data.select(distinct[~np.isin(data.ids[distinct], stored.ids)])
         candidates = stored.join(unstored)
         train(method, task, candidates if feed.mixes else data, self.checkpoint)
         if feed.memory == "all":

@@ -114,7 +114,7 @@ class Scenario:
         path = cache_directory() / "pretrained" / f"{data_set.name}-{key}.safetensors"
         if not ranks.collect([path.exists()])[0]:
             progress.note(f"pretraining on {data_set.name}, once, into {path}")
-            runtime = {key: options.get(key) for key in ("device", "precision")}
+            runtime: Values = {key: options.get(key) for key in ("device", "precision")}
             images = collect(source.first(per_class), size, progress=progress, ranks=ranks)
             learner = pretrain(images, path, **recipe, **runtime, progress=progress, ranks=ranks)
             accuracy = learner.evaluate(data_set.read(root, "test").first(per_class)).accuracy

@@ -152,7 +152,7 @@ def _print_csv(predictions: Iterable[Prediction], top: int) -> None:
     ranks = [f"{column}_{rank}" for rank in range(2, top + 1) for column in ("label", "probability")]
     writer.writerow(["path", "label", "probability", "novelty", "error", *ranks])
     for each in predictions:
-        others = [cell for pair in list(each.top.items())[1:] for cell in pair] or [None] * len(ranks)
+        others: list[object] = [cell for pair in list(each.top.items())[1:] for cell in pair] or [None] * len(ranks)
         writer.writerow(spreadsheet_row([each.path, each.label, each.probability, each.novelty, each.error, *others]))
 
 
@@ -236,9 +236,8 @@ def export(
     difference, size = twf.export(learner, out), learner.image_size
     if json:
         return print_json({"path": str(out), "classes": learner.classes, "image_size": size, "difference": difference})
-    say(
-        f"Wrote {out}: {len(learner.classes)} classes, uint8 N×{size}×{size}×3 in; ONNX Runtime agrees to {difference:.0e}"
-    )
+    say(f"Wrote {out}: {len(learner.classes)} classes, uint8 N×{size}×{size}×3 in")
+    say(f"ONNX Runtime agrees to within {difference:.0e}")
 
 
 COMMANDS = (learn, predict, evaluate, check, export)

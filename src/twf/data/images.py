@@ -41,7 +41,7 @@ def cache_directory() -> Path:
 
 
 def fingerprint(pixels: np.ndarray) -> int:
-    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(pixels)).digest()[:8], "little", signed=True)
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(pixels).data).digest()[:8], "little", signed=True)
 
 
 def decode_chunks(source: Source, size: int, ranks: Ranks = ALONE) -> Iterator[list[Decoded]]:
@@ -123,7 +123,7 @@ class Images:
         return replace(self, **columns)
 
     def join(self, other: "Images") -> "Images":
-        columns = {
+        columns: dict[str, Any] = {
             name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in ("labels", "ids", "names")
         }
         return replace(self, store=_Joined(self, other), rows=np.arange(len(self) + len(other)), **columns)

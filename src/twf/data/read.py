@@ -97,7 +97,7 @@ def _is_hub_dataset(data: Any) -> bool:
 
 
 def _is_one_array(images: Any) -> bool:
-    shape = getattr(images, "shape", ())
+    shape: Any = getattr(images, "shape", ())
     return len(shape) == 2 or (len(shape) == 3 and (shape[2] in (1, 3, 4) or shape[0] in (1, 3, 4)))
 
 

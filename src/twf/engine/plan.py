@@ -27,7 +27,7 @@ def plan_epoch(images: int, held: int, offered: int, feed: Feed, settings: Setti
     """The last batch is filled up from the epoch's first images, so all batches have one shape."""
     steps, batch = steps_per_epoch(images, settings), settings.batch_size
     new = np.resize(rng.permutation(images), (steps, batch))
-    slots = np.full(steps * batch, -1)
+    slots: np.ndarray = np.full(steps * batch, -1)
     if feed.memory == "reservoir":
         slots[:images] = reservoir_slots(images, held, offered, settings.memory, rng)
         offered += images

@@ -39,7 +39,7 @@ class TwF(Method):
     def __init__(self, settings: Settings, config: Any, net: Net) -> None:
         super().__init__(settings, config, net)
         channels = [shape[0] for shape in net.tap_shapes]
-        self.gates = nn.ModuleList(
+        self.gates: Any = nn.ModuleList(
             Gate(width, config.gates, config.q_std) for width in channels if config.gates != "open"
         )
         # Tasks take the slots in turn. Rows of a task that has lost its slot go on with their stored gates.

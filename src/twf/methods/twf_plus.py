@@ -14,12 +14,27 @@ class TwFPlus(TwF):
     class Config(TwF.Config):
         lambda_rep: Weight = 0
         task_conditioning: bool = False
+        warm: float = 0
+        seen: bool = False
 
     feed = Feed(memory="chosen", draws=1, sibling=True)
 
     @classmethod
     def defaults(cls, resnet: bool, pretrained: bool) -> dict[str, Any]:
         return {"readout": "gaussian"}
+
+    def begin(self, task: Task) -> None:
+        super().begin(task)
+        if self.config.seen:
+            self.among_current = False
+        if self.config.warm:
+            import torch
+
+            from twf.methods.losses import fit_linear, set_head
+
+            images = task.data.join(task.memory.images())
+            features = task.over(task.frozen_net().features, images)
+            set_head(task.net, *fit_linear(features, torch.from_numpy(images.labels), self.config.warm))
 
     def finish(self, task: Task) -> None:
         super().finish(task)

@@ -64,6 +64,7 @@ def default_image_size(name: str) -> int:
 
 def create_backbone(spec: BackboneSpec, image_size: int, pretrained: bool, blank: bool = False) -> nn.Module:
     """A network that returns pooled features. A `blank` one is about to be overwritten, and may skip initialising."""
+    model: Any
     if isinstance(spec, str) and is_plugin(spec):
         spec = import_plugin(spec)
     if not isinstance(spec, str):

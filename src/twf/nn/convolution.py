@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_input
 
 # With fewer output positions in a batch than this many per channel, oneDNN spends its time rearranging the gradient.
 POSITIONS_PER_CHANNEL = 4
@@ -22,7 +23,7 @@ class _ProductGradient(torch.autograd.Function):
     def backward(ctx: Any, upstream: Any) -> tuple[Tensor | None, Tensor, Tensor | None, None]:
         (x, weight), conv = ctx.saved_tensors, ctx.conv
         geometry = (conv.stride, conv.padding, conv.dilation)
-        by_x = nn.grad.conv2d_input(x.shape, weight, upstream, *geometry) if ctx.needs_input_grad[0] else None
+        by_x = conv2d_input(x.shape, weight, upstream, *geometry) if ctx.needs_input_grad[0] else None
         patches = functional.pad(x.permute(0, 2, 3, 1), (0, 0, *[conv.padding[1]] * 2, *[conv.padding[0]] * 2))
         for axis in (0, 1):
             step = conv.dilation[axis]

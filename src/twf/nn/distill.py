@@ -112,8 +112,9 @@ class _GatedDistance(torch.autograd.Function):
         s, factors = s.detach(), [factor.detach() for factor in factors]
         with torch.autocast(s.device.type, enabled=False):
             margin, s_norm, h_norm = _measure.pick()(s, h, factors[0].dtype, rectified)
-            ctx.inputs = (s, h, factors, noise, stored, (margin, 1 / (s_norm + EPSILON), 1 / (h_norm + EPSILON)))
-            distance, along_u, opened, entropy = _forward.pick()(*ctx.inputs, replay)
+            scales = (margin, 1 / (s_norm + EPSILON), 1 / (h_norm + EPSILON))
+            distance, along_u, opened, entropy = _forward.pick()(s, h, factors, noise, stored, scales, replay)
+        ctx.inputs = (s, h, factors, noise, stored, scales)
         ctx.along_u = torch.where(s_norm > 0, along_u * (s_norm + EPSILON) / s_norm, 0)
         ctx.run_backward = _backward.pick()
         return distance.sum(), opened, entropy

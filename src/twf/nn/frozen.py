@@ -27,7 +27,7 @@ def frozen_copy(module: ModuleT, dtype: torch.dtype) -> ModuleT:
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             layer.to(dtype)
-    return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return module.to(memory_format=torch.channels_last)
 
 
 def _is_plain(conv: nn.Conv2d) -> bool:

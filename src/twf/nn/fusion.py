@@ -42,7 +42,8 @@ class Fused(Generic[P, R]):
 
     def _try_compiled(self, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            with shape_config.patch(use_duck_shape=False):  # sizes that are equal by chance must not be tied
+            # Sizes that are equal by chance must not be tied.
+            with shape_config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
                 return self._compiled(*args, **kwargs)
         except torch._dynamo.exc.TorchDynamoException:  # no C++ compiler, or no Triton
             self._broken = True

@@ -80,7 +80,7 @@ class Gate(nn.Module):
                     Conv2d(inner, 1, 1),
                 ]
             )
-            self.convs.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.convs.to(memory_format=torch.channels_last)
             self.norms = nn.ModuleList(ConditionalNorm(width) for width in (inner, inner, inner, 1))
         self.Q = PerTask(channels, channels, std=q_std)
 

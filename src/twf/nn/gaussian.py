@@ -83,7 +83,7 @@ class Statistics:
         return self._by_block((self.scatter.diagonal() + guess) / (self.freedom + 1))
 
     def drifted(self, before: Tensor, after: Tensor, ridge: float) -> "Statistics":
-        """Follow an affine fit of how features moved. `after` holds only the leading features, which are the student's."""
+        """Follow an affine fit of how features moved. `after` holds only the student's, which come first."""
         moving = after.shape[1]
         centre, change = before.mean(0), after - before[:, :moving]
         shift = change.mean(0)

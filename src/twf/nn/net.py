@@ -48,7 +48,7 @@ class Net(nn.Module):
         self.trunk.requires_grad_(False)
         speed_up_convolutions(self.student)
         self.sibling: Body | None = copy.deepcopy(self.student).requires_grad_(False) if sibling else None
-        self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last).eval()
         try:
             with torch.no_grad():
                 outputs = self.student(self.stem(torch.zeros(1, image_size, image_size, 3, dtype=torch.uint8)))

@@ -1,0 +1,176 @@
+"""Time the commands and the Python entry points on small and large inputs, each beside what it should be compared to.
+
+    python benchmarks/commands.py [--only scale,update,rates]
+
+All images are generated. The pretrained backbones are downloaded.
+"""
+
+import argparse
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+import torchvision
+from PIL import Image
+from steps import apart
+from yardstick import yardstick
+
+import twf
+from twf.settings import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE
+
+
+def write_photos(root: Path, classes: int, each: int, size: tuple[int, int], seed: int = 0) -> Path:
+    """Smooth colour with grain. Large ones share their pixels, to spare the time of making them."""
+    rng, content = np.random.default_rng(seed), b""
+    for index in range(classes * each):
+        if not content or size[0] < 1000:
+            smooth = Image.fromarray(rng.integers(0, 240, (6, 8, 3), np.uint8)).resize(size, Image.Resampling.BILINEAR)
+            buffer = io.BytesIO()
+            Image.fromarray(smooth + rng.integers(0, 16, (*size[::-1], 1), np.uint8)).save(buffer, "JPEG", quality=90)
+            content = buffer.getvalue()
+        folder = root / f"class{seed}-{index % classes}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{index}.jpg").write_bytes(content)
+    return root
+
+
+def timed(work: Callable[[], object], repeats: int = 1) -> float:
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+def python(*arguments: object) -> float:
+    """Run Python; return its peak memory in GB, on Linux."""
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return usage.ru_maxrss * 1024 / 1e9
+
+
+def command(*arguments: object, repeats: int = 1) -> float:
+    return timed(lambda: python("-m", "twf", *arguments), repeats)
+
+
+def row(what: str, ours: str, beside: str = "") -> None:
+    print(f"| {what} | {ours} | {beside} |", flush=True)
+
+
+def update(work: Path) -> None:
+    model, weeks = work / "model", [write_photos(work / f"week{n}", 10, (50, 30)[n], (348, 348), n) for n in (0, 1)]
+    command("learn", model, weeks[0], "--epochs", 1, "--set", "holdout=0")
+    seconds = command(
+        "learn", model, weeks[1], "--epochs", twf.Learner().recipe().settings.epochs, "--set", "holdout=3"
+    )
+    row(
+        "default `learn` of 300 photos, memory full", f"{seconds:.0f} s", f"{seconds / apart(yardstick):.0f} yardsticks"
+    )
+    start(work)
+
+
+def start(work: Path) -> None:
+    model, photo = work / "model", next((work / "week1").glob("*/*"))
+    row("`--help`", f"{command('--help', repeats=3):.2f} s")
+    imports, seconds = timed(lambda: python("-c", "import torch, timm"), 3), command("predict", model, photo, repeats=3)
+    row("`predict`, one image", f"{seconds:.1f} s", f"{seconds / imports:.2f} × importing torch and timm")
+    row("`export`", f"{command('export', model, work / 'model.onnx'):.1f} s")
+    for words in (["info"], ["history"], ["forget", "class0-0"], ["rename", "class0-1", "x"], ["rollback"]):
+        row(f"`{words[0]}`", f"{command(words[0], model, *words[1:]):.2f} s")
+    row("`twf.load`", f"{timed(lambda: twf.load(model), 2):.2f} s")
+    learner = twf.load(model)
+    row("`Learner.save`", f"{timed(lambda: learner.save(work / 'copy')):.2f} s")
+    row("`Learner.predict`, one image", f"{1000 * timed(lambda: learner.predict(photo), 5):.0f} ms")
+
+
+def plain_seconds(backbone: str, size: int, networks: int, folder: Path) -> float:
+    """The loop that anyone would write: timm's transform, a DataLoader with workers, float32."""
+    sized: dict[str, Any] = {"img_size": size} if "vit" in backbone else {}
+    nets = [timm.create_model(backbone, **sized).eval() for _ in range(networks)]
+    data = torchvision.datasets.ImageFolder(
+        folder, timm.data.create_transform(size, crop_pct=1.0, interpolation="bicubic")
+    )
+    loader = torch.utils.data.DataLoader(data, 32, num_workers=2, multiprocessing_context="fork")
+    with torch.inference_mode():
+        return timed(lambda: [net(images).softmax(1) for images, _ in loader for net in nets])
+
+
+def rates(work: Path) -> None:
+    photos = write_photos(work / "photos", 4, 64, (500, 375))
+    phone, few = write_photos(work / "phone", 4, 16, (4000, 3000)), write_photos(work / "few", 4, 1, (64, 64))
+    cases = [
+        (DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE, "twf-plus", photos),
+        (DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE, "twf-plus", phone),
+        (DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE, "frozen", photos),
+        ("resnet50.tv_in1k", 224, "finetune", photos),
+        ("resnet18.tv_in1k", 224, "twf-plus", photos),
+    ]
+    for backbone, size, method, folder in cases:
+        learner = twf.Learner(method, backbone, image_size=size, epochs=1, batch_size=4)
+        learner.learn(few)
+        learner.predict(few)
+        count, networks = len(list(folder.glob("*/*"))), 2 if method == "twf-plus" else 1
+        plain = apart(plain_seconds, backbone, size, networks, folder)
+        ours = [timed(lambda call=call, folder=folder: call(folder)) for call in (learner.predict, learner.evaluate)]
+        row(
+            f"`predict`; `evaluate`: {method}, {backbone}, {'12-megapixel' if folder is phone else '500 px'} JPEGs",
+            "; ".join(f"{count / seconds:.0f}" for seconds in ours) + " images/s",
+            "; ".join(f"{plain / seconds:.1f}" for seconds in ours) + f" × a plain loop over {networks} network(s)",
+        )
+
+
+def scale(work: Path) -> None:
+    small = [
+        "--method",
+        "finetune",
+        "--set",
+        "readout=gaussian",
+        "--backbone",
+        "test_resnet",
+        "--set",
+        "pretrained=false",
+    ]
+    small += ["--image-size", "32", "--epochs", "1", "--batch-size", "128"]
+    first: dict[str, tuple[float, float]] = {}
+    for each in (10, 100):
+        data, model = write_photos(work / f"files{each}", 1000, each, (32, 32)), work / f"model{each}"
+        for name, *words in (
+            ["check", data],
+            ["learn", model, data, *small],
+            ["predict", model, data, "--json"],
+            ["evaluate", model, data],
+        ):
+            began = time.perf_counter()
+            peak = python("-m", "twf", name, *words)
+            seconds = time.perf_counter() - began
+            base = first.setdefault(name, (seconds, peak))
+            if each == 100:
+                growth = f"{seconds / base[0]:.1f} × the time and {peak / base[1]:.2f} × the memory of 10,000"
+                row(f"`{name}`, 100,000 files in 1,000 classes", f"{seconds:.0f} s, {peak:.2f} GB", growth)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (scale, update, rates)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", default=",".join(parts))
+    print("| What | Takes | Beside |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as work:
+        for name in parser.parse_args().only.split(","):
+            parts[name](Path(work))
+
+
+if __name__ == "__main__":
+    main()

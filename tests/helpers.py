@@ -1,0 +1,86 @@
+"""Small data and a small network that make a whole update take a fraction of a second."""
+
+import os
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+import twf
+
+FIXTURES = Path(__file__).parent / "fixtures"
+TINY = {"backbone": "test_resnet", "pretrained": False, "image_size": 32, "epochs": 2, "batch_size": 8, "memory": 40}
+TINY |= {"device": "cpu"}
+TINY_FLAGS = ["--backbone", "test_resnet", "--set", "pretrained=false", "--image-size", "32", "--batch-size", "8"]
+TINY_FLAGS += ["--device", "cpu"]
+
+
+def pictures(name, count, seed=0, size=32):
+    """Noisy copies of a pattern that belongs to `name`."""
+    key = zlib.crc32(str(name).encode())
+    colours = np.random.default_rng(key)
+    pattern = (
+        (colours.integers(0, 160, 3) + colours.integers(0, 96, (4, 4, 3))).repeat(size // 4, 0).repeat(size // 4, 1)
+    )
+    noise = np.random.default_rng([key, seed]).normal(0, 12, (count, size, size, 3))
+    return (pattern + noise).clip(0, 255).astype(np.uint8)
+
+
+def labelled(names, count=12, seed=0):
+    counts = names if isinstance(names, dict) else dict.fromkeys(names, count)
+    images = np.concatenate([pictures(name, number, seed) for name, number in counts.items()])
+    return images, [name for name, number in counts.items() for _ in range(number)]
+
+
+def write_classes(root, names, count=12, seed=0):
+    for index, (image, name) in enumerate(zip(*labelled(names, count, seed), strict=True)):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(root / name / f"{index:03}.png")
+    return root
+
+
+def write_splits(root, names, train=10, test=4):
+    write_classes(root / "train", names, train)
+    write_classes(root / "test", names, test, seed=1)
+    return root
+
+
+def learner(method="twf-plus", **options):
+    return twf.Learner(method, **TINY | options)
+
+
+def taught(*tasks, method="twf-plus", count=12, **options):
+    student = learner(method, **options)
+    for task in tasks:
+        student.learn(labelled(task, count))
+    return student
+
+
+def tensors(student):
+    parts = student.model.tensors()
+    return {f"{part}/{name}": value.clone() for part, values in parts.items() for name, value in values.items()}
+
+
+def differences(first, second):
+    """The names of the tensors that two learners, or two results of `tensors`, do not share exactly."""
+    first, second = (each if isinstance(each, dict) else tensors(each) for each in (first, second))
+    shared = first.keys() & second.keys()
+    return sorted(
+        first.keys() ^ second.keys() | {name for name in shared if not torch.equal(first[name], second[name])}
+    )
+
+
+def files_of(directory):
+    return {file.name: file.read_bytes() for file in directory.iterdir() if file.name != ".lock"}
+
+
+def python(*arguments, check=True, env=None, **options):
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent), **(env or {})}
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=900, check=False, **options)
+    assert not check or done.returncode == 0, done.stderr[-3000:]
+    return done

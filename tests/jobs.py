@@ -1,0 +1,56 @@
+"""Work that the tests run in other processes."""
+
+import os
+import sys
+
+import torch
+from helpers import labelled, learner, tensors
+from safetensors.torch import save_file
+
+import twf
+from twf import cli
+from twf.methods import METHODS
+from twf.ranks import ALONE, joined
+from twf.store import Store
+
+
+def learn_for_ever(model, data, ready, during_save):
+    """Signals when it is about to start an update, or a save."""
+    if during_save:
+        write_part = Store.write_part
+        Store.write_part = lambda *arguments: (ready.set(), write_part(*arguments))[1]
+    else:
+        ready.set()
+    while (code := cli.run(["learn", str(model), str(data), "--device", "cpu"])) == 0:
+        pass
+    os._exit(code)
+
+
+def one_step(ranks=ALONE):
+    """The second update is a single step with a full memory."""
+    student = learner("derpp", ranks=ranks, norm_statistics="fixed", epochs=1, precision="float32", memory=8)
+    for names in ("ab", "cd"):
+        student.learn(labelled(names, 4))
+    return student
+
+
+def every_method(out):
+    with joined("cpu") as ranks:
+        students = {"one-step": one_step(ranks), **{method: learner(method, ranks=ranks) for method in METHODS}}
+        for name, student in students.items():
+            for names in ("ab", "cde") if name in METHODS else ():
+                student.learn(labelled(names, 11))
+            save_file(
+                {key: value.contiguous() for key, value in tensors(student).items()}, f"{out}/{name}-{ranks.rank}"
+            )
+
+
+def die_while_learning(*arguments):
+    if os.environ["RANK"] == "1":
+        twf.Progress.epoch = lambda *_: os._exit(9)
+    sys.exit(cli.run(["learn", *arguments]))
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    globals()[sys.argv[1]](*sys.argv[2:])

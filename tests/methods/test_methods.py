@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from helpers import differences, labelled, learner, taught, tensors
+
+import twf
+from twf.errors import SettingsError
+from twf.methods import METHODS, Method, Step, masked_ce
+
+UNEQUAL = [labelled("cdefg", 7), labelled("a", 9), labelled({"c": 3, "h": 5, "i": 1}, seed=2)]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_stopping_between_unequal_updates_changes_nothing(method, tmp_path):
+    unbroken, restarted = learner(method), learner(method)
+    for data in UNEQUAL:
+        unbroken.learn(data)
+        torch.manual_seed(len(data[1]))
+        restarted.learn(data)
+        restarted.save(tmp_path)
+        restarted = twf.load(tmp_path, device="cpu")
+    assert restarted.classes == list("cdefgahi")
+    assert differences(unbroken, restarted) == []
+
+
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"finetune", "oewc", "lwf"}))
+def test_old_classes_are_kept(method):
+    student = taught("ab", "cd", method=method, count=24, epochs=8, lr=0.03, head_lr=0.1, holdout=0)
+    assert student.evaluate(labelled("abcd", 5, seed=1)).accuracy >= 0.75
+
+
+def test_finetuning_forgets():
+    student = taught("ab", "cd", method="finetune", count=24, epochs=8, lr=0.03, head_lr=0.1)
+    assert student.evaluate(labelled("ab", 5, seed=1)).accuracy < 0.2 < 0.8 < student.evaluate(labelled("cd")).accuracy
+
+
+@pytest.fixture(scope="module")
+def published():
+    return tensors(taught("ab", "cd", method="twf"))
+
+
+ABLATIONS = [{weight: 0} for weight in ("alpha", "beta", "lambda_fp", "lambda_div", "lambda_rep")]
+ABLATIONS += [{"gates": kind} for kind in ("channel", "spatial", "open")]
+ABLATIONS += [{"task_conditioning": False}, {"diversity": "unit"}, {"gate_tasks": 1}]
+
+
+@pytest.mark.parametrize("switch", ABLATIONS, ids=str)
+def test_each_part_of_twf_changes_the_student(published, switch):
+    changed = differences(published, taught("ab", "cd", method="twf", **switch))
+    assert any(name.startswith("student/student") for name in changed)
+    assert not any(name.startswith("frozen") for name in changed)
+
+
+def test_memory_rows_know_their_task_their_logits_and_their_own_gate():
+    student = taught("abcdef", method="twf", count=4, memory=500, epochs=1, precision="float32")
+    memory, method = student.model.knowledge.memory, student.model.method(student.recipe())
+    first_gates = memory["gate2"].clone()
+    sibling = student.model.net.sibling_taps(memory["pixels"])[2]
+    wanted = torch.cat([part.flatten(1) for part in method.factors(2, sibling, memory["task"])], 1)
+    torch.testing.assert_close(first_gates.float(), wanted, atol=0.02, rtol=0.01)
+    for names in ("ghij", "k"):
+        student.learn(labelled(names, 4))
+    memory = student.model.knowledge.memory
+    assert memory["task"].tolist() == [int(label >= 6) + int(label >= 10) for label in memory["label"]]
+    assert memory["existed"].sum(1).tolist() == [(6, 10, 11)[task] for task in memory["task"]]
+    assert torch.equal(memory["gate2"][:24], first_gates)
+
+
+def test_gate_matrices_do_not_pile_up():
+    state = taught(*"abcde", method="twf", count=4, gate_tasks=2).model.knowledge.method_state
+    assert len(state["gates.0.Q.weight"]) == 2
+
+
+@pytest.mark.parametrize("method", ["twf", "twf-plus", "derpp", "co2l"])
+@pytest.mark.parametrize("memory", [0, 5])
+def test_memory_smaller_than_the_classes(method, memory):
+    student = taught("abcdef", "ghijkl", method=method, count=2, memory=memory)
+    assert len(student.classes) == 12 and len(student.model.knowledge.memory) == memory
+
+
+@pytest.mark.parametrize("method", ["twf", "twf-plus"])
+def test_the_memory_may_be_lowered_and_raised(method):
+    student = taught("ab", method=method, count=20)
+    for names, memory in (("c", 10), ("d", 25)):
+        student.configure(memory=memory)
+        student.learn(labelled(names, 20))
+        assert len(student.model.knowledge.memory) == memory
+
+
+@pytest.mark.parametrize("method", ["finetune", "er", "joint", "icarl"])
+def test_the_gaussian_readout_goes_on_any_method(method):
+    student = taught("ab", "cd", method=method, readout="gaussian")
+    assert student.evaluate(labelled("abcd", 5, seed=1)).accuracy >= 0.9
+
+
+def test_joint_keeps_every_image_once():
+    student = taught("ab", "bc", method="joint", count=5, memory=2)
+    assert np.bincount(student.model.knowledge.memory["label"]).tolist() == [5, 5, 5]
+
+
+class Mine(Method):
+    def loss(self, net, new, old):
+        return Step({"new": masked_ce(net(new.x), new.y, net.live)})
+
+
+def test_own_method_runs_and_must_be_given_again(tmp_path):
+    taught("ab", method=Mine).save(tmp_path)
+    assert twf.load(tmp_path).predict(labelled("a", 1)[0])[0].label in "ab"
+    with pytest.raises(SettingsError, match="if you trust it"):
+        twf.load(tmp_path).learn(labelled("c"))
+    student = twf.load(tmp_path, method=Mine, device="cpu")
+    student.learn(labelled("c"))
+    assert differences(student, taught("ab", "c", method="finetune")) == []

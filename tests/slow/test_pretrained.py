@@ -1,0 +1,35 @@
+"""Default settings on the real pretrained backbone, which these tests download."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import twf
+
+pytestmark = pytest.mark.slow
+
+
+def arrows(direction, colour, count, seed):
+    rng, images = np.random.default_rng(seed), []
+    for _ in range(count):
+        image = Image.fromarray(rng.integers(190, 256, (64, 64, 3), np.uint8))
+        corners = np.array([(-20, -5), (2, -5), (2, -15), (22, 0), (2, 15), (2, 5), (-20, 5)]) * (direction, 1)
+        ImageDraw.Draw(image).polygon(
+            [tuple(p) for p in corners * rng.uniform(0.8, 1.2) + rng.uniform(27, 37, 2)], colour
+        )
+        images.append(image)
+    return images
+
+
+def test_classes_that_differ_only_by_mirroring_or_colour():
+    classes = {"right": (1, "red"), "left": (-1, "red"), "green right": (1, "green")}
+    learner = twf.Learner()
+    for seed, (name, look) in enumerate(classes.items()):
+        learner.learn(arrows(*look, 20, seed), [name] * 20)
+    for name, look in classes.items():
+        assert learner.evaluate(arrows(*look, 20, 99), [name] * 20).accuracy >= 0.9, name
+
+
+def test_the_demo_shows_forgetting_beside_keeping(command):
+    plain, ours = (run["class_il"]["faa"] for run in command("demo", "--json").json)
+    assert plain < 35 and ours > 75
