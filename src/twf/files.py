@@ -1,6 +1,7 @@
 """Writing a file so that a reader, or a crash, meets the old content or the new."""
 
 import os
+import time
 import uuid
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     if os.name == "posix":  # elsewhere a directory cannot be opened
@@ -24,3 +25,13 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             os.fsync(directory)
         finally:
             os.close(directory)
+
+
+def _replace(source: Path, target: Path) -> None:
+    for pause in (0.01, 0.1, 0.5, 2):
+        try:
+            source.replace(target)
+            return
+        except PermissionError:  # Windows refuses while a reader has the target open
+            time.sleep(pause)
+    source.replace(target)

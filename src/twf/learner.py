@@ -121,7 +121,7 @@ class Learner:
             raise SettingsError("max_drop must be 0 or more points")
         recipe = self.recipe()
         images = self._decoded(data, labels, "train", skip_bad)
-        checks = None if validation is None else self._decoded(validation, None, "test", skip_bad)
+        checks = None if validation is None else self._decoded(validation, None, "val", skip_bad)
         with self._own_randomness():
             model = self._model
             if model is None:

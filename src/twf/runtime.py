@@ -50,6 +50,7 @@ def _choose_device(name: str) -> torch.device:
         raise SettingsError(f"device '{name}' is not supported; choose cpu, cuda or mps")
     if device.type == "cuda":
         torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
     return device
 
 

@@ -45,6 +45,8 @@ class State(BaseModel):
         mentioned = [slot for event in self.history for slot in event.slots]
         if len(self.slots) != len(self.counts) or not all(0 <= slot < len(self.slots) for slot in mentioned):
             raise ValueError("its classes do not add up")
+        if not self.settings.keys() >= {"method", "backbone", "image_size", "memory"}:
+            raise ValueError("its settings are incomplete")
         return self
 
     @property

@@ -13,6 +13,8 @@ from rich.text import Text
 
 from twf.progress import SILENT, Progress
 
+MOST_DRAWN_ROWS = 2000  # beyond this, drawing a table takes longer than filling it
+
 
 def printable(value: object) -> str:
     """Without control characters, by which a file's name could steer the terminal."""
@@ -33,13 +35,16 @@ def percent(share: float | None) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     """Columns after the first `text_columns` are figures."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if len(cells) > MOST_DRAWN_ROWS:
+        return print("\n".join(map("\t".join, [list(map(printable, headings)), *cells])))
     columns = (
         Column(Text(printable(heading)), justify="left" if index < text_columns else "right", overflow="fold")
         for index, heading in enumerate(headings)
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+    for row in cells:
+        table.add_row(*map(Text, row))
     console = Console()
     (console if console.is_terminal else Console(width=1000)).print(table)
 

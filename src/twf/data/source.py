@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 from twf.errors import MissingSplitError
 
-Split = Literal["train", "test"]
+Split = Literal["train", "test", "val"]
 SPLIT_NAMES = {
     "train": ("train", "training"),
     "test": ("test", "testing", "val", "valid", "validation", "dev"),  # in order of preference
+    "val": ("val", "valid", "validation", "dev", "test", "testing"),
 }
 ALL_SPLIT_NAMES = SPLIT_NAMES["train"] + SPLIT_NAMES["test"]
 
