@@ -52,7 +52,6 @@ class _Log(Progress):
 @dataclass
 class Run:
     options: dict[str, Any]  # Learner's
-    variant: dict[str, Any]  # the options that vary over the grid
     protocol: dict[str, Any]
     stream: Stream
     out: Path
@@ -122,7 +121,6 @@ class Run:
             "seed": self.recipe.settings.seed,
             "seconds": sum(row["seconds"] for row in rows),
             "config": self.config,
-            "variant": self.variant,
             **{kind: summarise([row[kind] for row in rows]) for kind in ("class_il", "task_il")},
             "calibration_error": rows[-1]["calibration_error"],
             "state_bytes": store.size(store.kept()[-1]),

@@ -59,14 +59,14 @@ def benchmark(
     if seeds < 1:
         raise SettingsError("seeds must be 1 or more")
     plans = [
-        ({**(preset.settings(method_name(method)) if preset else {}), **options, **chosen, "method": method}, variant)
+        {**(preset.settings(method_name(method)) if preset else {}), **options, **chosen, "method": method}
         for method in methods
-        for chosen, variant in _grid_points(method, methods, grid)
+        for chosen in _grid_points(method, methods, grid)
     ]
     for method in map(method_name, methods if preset else ()):
         origins = vars(find_scenario(str(scenario)).preset(method)).items()
         progress.note(f"{method} preset: " + "; ".join(f"{origin} {values}" for origin, values in origins if values))
-    sizes = [Learner(**each).image_size for each, _ in plans]  # refuses bad settings before any long work
+    checked = [Learner(**each).recipe().settings for each in plans]  # before any long work
 
     def read(split: Split) -> Source:
         return preset.read(data, split) if preset else _read_split(data, split, validation)
@@ -74,13 +74,13 @@ def benchmark(
     corpus = Corpus(read, tasks, order or ("label" if preset else "sorted"), validation, per_class, skip_bad, progress)
     protocol = {"scenario": preset and preset.name, "validation": validation, "drift": drift, "per_class": per_class}
     runs: dict[str, Run] = {}
-    for (each, variant), size in zip(plans, sizes, strict=True):
-        for seed in range(first := int(each.get("seed", 0)), first + seeds):
-            stream = corpus.stream(size, seed)
+    for each, settings in zip(plans, checked, strict=True):
+        for seed in range(settings.seed, settings.seed + seeds):
+            stream = corpus.stream(settings.image_size, seed)
             complete = {**each, "seed": seed, "holdout": 0}
             if preset:
                 complete = preset.completed(complete, stream, data, per_class, pretrain_epochs, progress, ranks)
-            run = Run(complete, variant, protocol, stream, out)
+            run = Run(complete, protocol, stream, out)
             runs[run.name] = run
 
     pending = ranks.collect([name for name, run in runs.items() if ranks.leads and not run.finished])
@@ -102,8 +102,8 @@ def _read_split(data: Any, split: Split, validation: bool) -> Source:
 
 def _grid_points(
     method: MethodSpec, methods: list[MethodSpec], grid: dict[str, Sequence[Any]]
-) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each combination that applies to `method`, and its part that varies. A method's own key outranks a plain one."""
+) -> Iterator[dict[str, Any]]:
+    """Each combination that applies to `method`. A method's own key outranks a plain one."""
 
     def applies(key: str, to: MethodSpec) -> bool:
         scope, _, setting = key.rpartition(".")
@@ -116,8 +116,7 @@ def _grid_points(
         if applies(key, method) or not any(applies(key, other) for other in methods):
             axes[key if not applies(key, method) else key.rpartition(".")[2]] = grid[key]
     for values in itertools.product(*axes.values()):
-        chosen = dict(zip(axes, values, strict=True))
-        yield chosen, {key: value for key, value in chosen.items() if len(axes[key]) > 1}
+        yield dict(zip(axes, values, strict=True))
 
 
 def _gather_results(out: Path) -> None:

@@ -1,40 +1,44 @@
-"""TwF's training under the Gaussian readout, with a class-balanced memory."""
+"""TwF's training from a fitted head, under the Gaussian readout, with a class-balanced memory."""
 
 from typing import Any
 
 import numpy as np
+import torch
 
+from twf.memory import balanced_choice
 from twf.methods.base import Feed, Task
-from twf.methods.losses import remember_logits
+from twf.methods.losses import fit_linear, remember_logits, set_head
 from twf.methods.twf import TwF
 from twf.settings import Weight
+
+WARM_UP_DECAY = 0.05
+WARM_UP_IMAGES_PER_CLASS = 32
 
 
 class TwFPlus(TwF):
     class Config(TwF.Config):
+        alpha: Weight = 0
         lambda_rep: Weight = 0
         task_conditioning: bool = False
-        warm: float = 0
-        seen: bool = False
 
     feed = Feed(memory="chosen", draws=1, sibling=True)
 
     @classmethod
     def defaults(cls, resnet: bool, pretrained: bool) -> dict[str, Any]:
-        return {"readout": "gaussian"}
+        if not pretrained:
+            return {"readout": "gaussian"}
+        rates = {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3} if resnet else {"lr": 2e-4, "head_lr": 1e-3}
+        return {"readout": "gaussian", "norm_statistics": "fixed", **rates}
 
     def begin(self, task: Task) -> None:
+        """A random head's first gradients would bend good features; a fitted one asks only for what they lack."""
         super().begin(task)
-        if self.config.seen:
-            self.among_current = False
-        if self.config.warm:
-            import torch
-
-            from twf.methods.losses import fit_linear, set_head
-
-            images = task.data.join(task.memory.images())
-            features = task.over(task.frozen_net().features, images)
-            set_head(task.net, *fit_linear(features, torch.from_numpy(images.labels), self.config.warm))
+        self.among_current &= not len(task.memory)  # with replay, new classes can be told from all old ones
+        images = task.data.join(task.memory.images())
+        most = WARM_UP_IMAGES_PER_CLASS * len(np.unique(images.labels))
+        images = images.select(balanced_choice(images.labels, images.ids, most))
+        features = task.over(task.frozen_net().features, images)
+        set_head(task.net, *fit_linear(features, torch.from_numpy(images.labels), WARM_UP_DECAY))
 
     def finish(self, task: Task) -> None:
         super().finish(task)

@@ -14,6 +14,8 @@ SHARPNESS = torch.logspace(-3, 0, 61)  # candidates for the factor from squared 
 USUAL_SHARPNESS = 0.04
 USUAL_THRESHOLD = 0.6
 FAMILIAR_SHARE = 0.95
+# Training photos resemble each other more than later ones will, so this share is taken to belong to the nearest rival.
+SURPRISE = 0.005
 RECENT_IMAGES = 500  # evidence fades over about this many later images
 
 
@@ -27,7 +29,7 @@ class Evidence(NamedTuple):
 
     @property
     def sharpness(self) -> Tensor:
-        """Classes that are never confused would call for infinite sharpness; a mild prior holds it back."""
+        """A mild prior decides while there is little evidence."""
         return SHARPNESS[(self.losses + 2 * (SHARPNESS.log() - math.log(USUAL_SHARPNESS)) ** 2).argmin()].clone()
 
     @property
@@ -46,16 +48,17 @@ class Evidence(NamedTuple):
                 continue
             distances = rest.discriminant(shrinkage).distances(features[held])
             scores.append(novelty(distances, known.nonzero()[:, 0]))
-            logits = -distances[:, :-1].masked_fill(~known, torch.inf)
-            losses += torch.stack(
-                [
-                    torch.nn.functional.cross_entropy(logits * factor, labels[held], reduction="sum")
-                    for factor in SHARPNESS
-                ]
-            )
+            if known.sum() > 1:
+                losses += _losses(-distances[:, :-1].masked_fill(~known, torch.inf), labels[held])
         if not scores:
             return self
         score = torch.cat(scores)
         kept = math.exp(-len(score) / RECENT_IMAGES)
         threshold = torch.tensor([score.quantile(FAMILIAR_SHARE), 1]) * len(score)
         return Evidence(self.losses * kept + losses, self.threshold * kept + threshold)
+
+
+def _losses(logits: Tensor, labels: Tensor) -> Tensor:
+    own, rival = logits.gather(1, labels[:, None])[:, 0], logits.scatter(1, labels[:, None], -torch.inf).amax(1)
+    target = torch.lerp(own, rival, SURPRISE)
+    return torch.stack([((logits - target[:, None]) * factor).logsumexp(1).sum() for factor in SHARPNESS])
