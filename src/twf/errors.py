@@ -1,6 +1,7 @@
 """Errors that a user can act on. The command line prints each as one line."""
 
 import importlib
+import re
 from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -52,12 +53,14 @@ class UpdateRefusedError(TwfError):
 
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or name the extra that holds it."""
+    from importlib.metadata import requires  # slow to import
+
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise TwfError(
-            f"this needs {module}, from the '{extra}' extra: run pip install \".[{extra}]\" in twf's checkout"
-        ) from error
+        needs = [line for line in requires("twf") or () if re.search(rf"extra == .{extra}.", line)]
+        packages = " ".join(re.split(r"[^\w-]", line)[0] for line in needs)
+        raise TwfError(f"this needs twf's '{extra}' extra; install it with: pip install {packages}") from error
 
 
 def first_line(error: BaseException) -> str:

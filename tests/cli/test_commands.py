@@ -121,7 +121,7 @@ def test_bench_with_a_method_of_ones_own(command, tmp_path, monkeypatch):
 
 def test_a_missing_extra_is_named(command, model, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert 'pip install ".[export]"' in command("export", model, tmp_path / "a.onnx", code=1).err
+    assert "pip install onnx onnxruntime onnxscript" in command("export", model, tmp_path / "a.onnx", code=1).err
 
 
 def test_help_and_upkeep_do_not_import_torch(model):

@@ -32,9 +32,9 @@ class PerTask(nn.Module):
         self.weight = nn.Parameter(torch.empty(0, *shape))
 
     def renew(self, slot: int) -> None:
-        """Give `slot` fresh values, adding it if it is one past the last."""
+        """Give `slot` fresh values, adding slots up to it as needed."""
         old = self.weight.detach()
-        fresh = (self.mean + self.std * torch.randn(1, *old.shape[1:])).to(old)
+        fresh = (self.mean + self.std * torch.randn(max(1, slot + 1 - len(old)), *old.shape[1:])).to(old)
         self.weight = nn.Parameter(torch.cat([old[:slot], fresh, old[slot + 1 :]]))
 
     def pick(self, slots: Tensor) -> Tensor:

@@ -81,6 +81,8 @@ class NearestMean(Readout):
     def learn(self, lesson: Lesson) -> None:
         features = functional.normalize(over(lesson.after.features, lesson.new_memory, lesson.runtime))
         sums = features.new_zeros(lesson.classes, features.shape[1])
+        if len(self.means):  # a class whose stored images were all forgotten keeps its last mean
+            sums[: len(self.means)] = self.means * 1e-6
         self.means = functional.normalize(sums.index_add_(0, torch.from_numpy(lesson.new_memory.labels), features))
 
     def erase(self, slots: list[int]) -> None:
