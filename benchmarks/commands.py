@@ -7,7 +7,6 @@ All images are generated. The pretrained backbones are downloaded.
 
 import argparse
 import io
-import os
 import subprocess
 import sys
 import tempfile
@@ -52,14 +51,10 @@ def timed(work: Callable[[], object], repeats: int = 1) -> float:
     return min(seconds)
 
 
-def python(*arguments: object) -> float:
-    """Run Python; return its peak memory in GB, on Linux."""
+def python(*arguments: object) -> bytes:
+    """Run Python; return its stderr."""
     command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return usage.ru_maxrss * 1024 / 1e9
+    return subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True).stderr
 
 
 def command(*arguments: object, repeats: int = 1) -> float:
@@ -71,11 +66,9 @@ def row(what: str, ours: str, beside: str = "") -> None:
 
 
 def update(work: Path) -> None:
-    model, weeks = work / "model", [write_photos(work / f"week{n}", 10, (50, 30)[n], (348, 348), n) for n in (0, 1)]
-    command("learn", model, weeks[0], "--epochs", 1, "--set", "holdout=0")
-    seconds = command(
-        "learn", model, weeks[1], "--epochs", twf.Learner().recipe().settings.epochs, "--set", "holdout=3"
-    )
+    model, weeks = work / "model", [write_photos(work / f"week{n}", 10, (53, 30)[n], (348, 348), n) for n in (0, 1)]
+    command("learn", model, weeks[0], "--epochs", 1)
+    seconds = command("learn", model, weeks[1], "--epochs", twf.Learner().recipe().settings.epochs)
     row(
         "default `learn` of 300 photos, memory full", f"{seconds:.0f} s", f"{seconds / apart(yardstick):.0f} yardsticks"
     )
@@ -154,7 +147,7 @@ def scale(work: Path) -> None:
             ["evaluate", model, data],
         ):
             began = time.perf_counter()
-            peak = python("-m", "twf", name, *words)
+            peak = float(python(Path(__file__).with_name("peak.py"), name, *words).split()[-1]) / 1e9
             seconds = time.perf_counter() - began
             base = first.setdefault(name, (seconds, peak))
             if each == 100:

@@ -10,7 +10,6 @@ import argparse
 import importlib.util
 import multiprocessing
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -19,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from peak import peak_bytes
 from yardstick import plain_resnet, yardstick
 
 import twf
@@ -86,14 +86,6 @@ def time_ours(method: str, steps: int, device: str, precision: str) -> tuple[flo
         watch.mark()
 
     return seconds, watch.time(passes), peak
-
-
-def peak_bytes() -> float:
-    if sys.platform == "win32":
-        return float("nan")
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def time_avalanche(method: str, steps: int, device: str) -> float | None:

@@ -1,6 +1,7 @@
 """Work that the tests run in other processes."""
 
 import os
+import signal
 import sys
 
 import torch
@@ -16,6 +17,7 @@ from twf.store import Store
 
 def learn_for_ever(model, data, ready, during_save):
     """Signals when it is about to start an update, or a save."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     if during_save:
         write_part = Store.write_part
         Store.write_part = lambda *arguments: (ready.set(), write_part(*arguments))[1]

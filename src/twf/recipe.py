@@ -40,7 +40,7 @@ def first_recipe(
     defaults |= kind.defaults(is_resnet(name), pretrained)
     if not pretrained:
         defaults["trained_stages"] = 0
-    return _checked({**defaults, **options, **names, "pretrained": pretrained}, kind)
+    return _checked({**defaults, **_exact_epochs(options), **names, "pretrained": pretrained}, kind)
 
 
 def later_recipe(stored: Mapping[str, Any], method: MethodSpec | None, options: Mapping[str, Any]) -> Recipe:
@@ -50,10 +50,15 @@ def later_recipe(stored: Mapping[str, Any], method: MethodSpec | None, options: 
         refuse_change("method", name, method_name(method))
     elif is_plugin(name):  # a model's own word is no reason to import code
         raise SettingsError(f"this model trains with its own code; if you trust it, give --method {name}")
-    recipe = _checked({**stored, **options}, method_class(method or name))
+    recipe = _checked({**stored, **_exact_epochs(options)}, method_class(method or name))
     for key in (*FIXED, *recipe.method.fixed):
         refuse_change(key, stored.get(key, recipe.values[key]), recipe.values[key])
     return recipe
+
+
+def _exact_epochs(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Whoever gives the epochs gets no more than those."""
+    return {"min_steps": 0, **options} if "epochs" in options else options
 
 
 def refuse_change(key: str, stored: Any, asked: Any) -> None:

@@ -45,6 +45,7 @@ class Settings(Options):
     holdout: Count = 3
     seed: int = Field(0, ge=0, lt=2**63)
     epochs: int = Field(4, ge=1)
+    min_steps: Count = 0
     batch_size: int = Field(32, ge=2)
 
     optimizer: Literal["sgd", "adamw"] = "sgd"

@@ -137,6 +137,8 @@ class Updater:
         elif feed.memory == "chosen":
             memory.admit(unstored, task.number, method.choose(task, candidates, method.settings.memory))
         method.finish(task)
+        if not task.over(task.net, data.select(slice(8))).isfinite().all():  # huge weights are finite too
+            raise TrainingError("the network's outputs are not finite; the model is unchanged. Try a lower lr")
 
 
 @contextmanager

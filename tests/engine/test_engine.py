@@ -120,6 +120,15 @@ def test_odd_sizes_still_train(method, images):
     assert any(name.startswith("student/student") and "weight" in name for name in differences(before, student))
 
 
+def test_a_small_update_gets_more_epochs_unless_they_are_given():
+    student = learner(min_steps=6, epochs=1, progress=Interrupter())
+    student.learn(labelled("ab", 8))
+    student.configure(epochs=2, min_steps=0)
+    student.learn(labelled("c", 8))
+    assert student.progress.epochs == [0, 1, 2, 0, 1]
+    assert [twf.Learner(epochs=epochs).recipe().settings.min_steps for epochs in (None, 1)] == [16, 0]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_trained_on_a_gpu_predicts_the_same_on_a_cpu(method, tmp_path):

@@ -42,13 +42,14 @@ def test_fifty_kills_at_random_moments(tmp_path):
     interrupted_saves = 0
     for attempt in range(50):
         ready, during_save = context.Event(), attempt % 2
-        victim = context.Process(target=jobs.learn_for_ever, args=(model, data, ready, during_save))
+        victim = context.Process(target=jobs.learn_for_ever, args=(model, data, ready, during_save), daemon=True)
         victim.start()
         assert ready.wait(120)
         time.sleep(chance.uniform(0, 0.02 if during_save else 1.5))
         assert victim.is_alive()
         os.kill(victim.pid, signal.SIGINT if attempt % 10 == 0 else signal.SIGKILL)
         victim.join(60)
+        assert victim.exitcode in (130, -signal.SIGKILL)
         needed = {name for state in Store(model).kept() for name in state.files.values()}
         interrupted_saves += bool(files_of(model).keys() - needed - {"model.json"})
         survivor = twf.load(model)
@@ -74,7 +75,7 @@ def live_tensor_bytes():
 @pytest.mark.parametrize(("method", "options"), [("twf-plus", {}), ("twf", {"gate_tasks": 3})])
 def test_two_hundred_updates_level_off(tmp_path, method, options):
     """Time follows from the work, so operations are counted rather than timed."""
-    student, marks = learner(method, epochs=1, **options), {}
+    student, marks = learner(method, epochs=1, holdout=0, **options), {}
     for update in range(1, 201):
         if update in (100, 200):
             with FlopCounterMode(display=False) as work:

@@ -33,7 +33,8 @@ def train(method: Method, task: Task, data: Images, checkpoint: Checkpoint) -> N
     settings, memory, runtime = method.settings, task.memory, task.runtime
     net = task.net.accelerated(runtime.dtype, training=True)
     steps = steps_per_epoch(len(data), settings)
-    bank = _open_bank(memory, method, len(data), runtime.device)
+    epochs = max(settings.epochs, math.ceil(settings.min_steps / steps))
+    bank = _open_bank(memory, method, len(data) * epochs, runtime.device)
     step = TrainingStep(net, method, data, bank, task.number, runtime)
     runners: dict[bool, Callable[[], None]] = {replay: functools.partial(step, replay) for replay in (False, True)}
     if captures_graphs(task):
@@ -41,25 +42,25 @@ def train(method: Method, task: Task, data: Images, checkpoint: Checkpoint) -> N
 
     first_epoch, held, offered = checkpoint.restore(step) or (0, len(memory), memory.offered)
     if first_epoch:
-        task.progress.note(f"resuming after epoch {first_epoch} of {settings.epochs}")
+        task.progress.note(f"resuming after epoch {first_epoch} of {epochs}")
     _set_training(net, method)
     with (
-        fusing(_fusing_pays(net, method, steps * settings.epochs)),
-        task.progress.task("Training", steps * (settings.epochs - first_epoch)) as advance,
+        fusing(_fusing_pays(net, method, steps * epochs)),
+        task.progress.task("Training", steps * (epochs - first_epoch)) as advance,
     ):
-        for epoch in range(first_epoch, settings.epochs):
+        for epoch in range(first_epoch, epochs):
             rng = np.random.default_rng([settings.seed, task.number, 1 + epoch])
             torch.manual_seed(int(rng.integers(2**62)) + runtime.ranks.rank)
             plan = plan_epoch(len(data), held, offered, method.feed, settings, rng)
             rows, moves = (torch.from_numpy(table).to(runtime.device) for table in (plan.rows, plan.moves))
             for index in range(steps):
-                factor = rate_factor(epoch * steps + index, settings.epochs * steps, settings)
+                factor = rate_factor(epoch * steps + index, epochs * steps, settings)
                 step.load(plan.rows[index, 0], rows[index], moves[index], factor)
                 runners[bool(plan.replays[index])]()
                 advance(1)
             held, offered = plan.held, plan.offered
             _close_epoch(step, task, epoch, steps)
-            if epoch + 1 < settings.epochs and runtime.ranks.leads:
+            if epoch + 1 < epochs and runtime.ranks.leads:
                 checkpoint.save(step, (epoch + 1, held, offered))
     task.net.eval()
     method.eval()
@@ -67,11 +68,11 @@ def train(method: Method, task: Task, data: Images, checkpoint: Checkpoint) -> N
         memory.columns, memory.offered = {name: column[:held].cpu() for name, column in bank.items()}, offered
 
 
-def _open_bank(memory: Memory, method: Method, images: int, device: torch.device) -> dict[str, Tensor]:
+def _open_bank(memory: Memory, method: Method, offers: int, device: torch.device) -> dict[str, Tensor]:
     """The memory on the device, with room for all that it can gain and a spare row for writes that are turned down."""
     if method.feed.memory != "reservoir":
         return {name: column.to(device) for name, column in memory.columns.items()} if method.feed.draws else {}
-    room = min(method.settings.memory - len(memory), images * method.settings.epochs) + 1
+    room = min(method.settings.memory - len(memory), offers) + 1
     return {
         name: torch.cat([column, column.new_zeros(room, *column.shape[1:])]).to(device)
         for name, column in memory.columns.items()

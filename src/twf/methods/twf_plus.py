@@ -28,7 +28,7 @@ class TwFPlus(TwF):
         if not pretrained:
             return {"readout": "gaussian"}
         rates = {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3} if resnet else {"lr": 2e-4, "head_lr": 1e-3}
-        return {"readout": "gaussian", "norm_statistics": "fixed", **rates}
+        return {"readout": "gaussian", "norm_statistics": "fixed", "min_steps": 16, **rates}
 
     def begin(self, task: Task) -> None:
         """A random head's first gradients would bend good features; a fitted one asks only for what they lack."""

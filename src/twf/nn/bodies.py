@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import torch
 from timm.models import ConvNeXt, EfficientNet, MobileNetV3, ResNet, VisionTransformer
 from torch import Tensor, nn
 
@@ -43,10 +44,16 @@ class Body(nn.Module):
         maps = self.as_map(output)
         return (maps.relu() if self.rectified else maps).float().mean((2, 3))
 
-    def summary(self, outputs: list[Tensor]) -> list[Tensor]:
+    def sidedness(self, output: Tensor) -> Tensor:
+        """How far each channel leans to the right. Mirrored pretraining leaves pooled features blind to this."""
+        columns = self.as_map(output).float().mean(2)
+        ramp = (torch.arange(columns.shape[2], device=columns.device) * 2 + 1) / columns.shape[2] - 1
+        return (columns * ramp).mean(2)
+
+    def summary(self, outputs: list[Tensor], sided: bool) -> list[Tensor]:
         """The blocks of features that the Gaussian readout works on: the last two stages."""
         *stages, pooled = outputs
-        return [*map(self.pool, stages[-2:-1]), pooled.float()]
+        return [*map(self.pool, stages[-2:-1]), pooled.float(), *([self.sidedness(stages[-2:][0])] if sided else [])]
 
 
 class StagedBody(Body):

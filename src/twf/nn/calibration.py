@@ -10,7 +10,7 @@ from twf.memory import rank_within_class
 from twf.nn.gaussian import Statistics, novelty
 
 FOLDS = 4
-SHARPNESS = torch.logspace(-3, 0, 61)  # candidates for the factor from squared distance to logit
+SHARPNESS = torch.logspace(-3, 0, 151)  # candidates for the factor from squared distance to logit
 USUAL_SHARPNESS = 0.04
 USUAL_THRESHOLD = 0.6
 FAMILIAR_SHARE = 0.95

@@ -9,6 +9,8 @@ from torch import Tensor
 
 # With few images the covariance leans on the identity, as if this many had been drawn from it.
 PRIOR_IMAGES = 32
+# The last block tells mirror images apart. For all other classes it is mostly noise, so it gets a small say.
+SIDEDNESS_WEIGHT = 0.5
 
 
 class Discriminant(NamedTuple):
@@ -104,6 +106,7 @@ class Statistics:
 
     def discriminant(self, shrinkage: float) -> Discriminant:
         scale = self._scale()
+        scale[-self.widths[-1] :] /= SIDEDNESS_WEIGHT
         trust = (1 - shrinkage) / (self.freedom + PRIOR_IMAGES)
         covariance = self.scatter / scale[:, None] / scale * trust
         covariance.diagonal().add_(1 - trust * self.freedom)

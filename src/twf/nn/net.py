@@ -55,7 +55,9 @@ class Net(nn.Module):
         except (RuntimeError, AssertionError) as error:
             raise SettingsError(f"the backbone cannot take {image_size} px images: {first_line(error)}") from error
         self.tap_shapes = [tuple(self.student.as_map(output).shape[1:]) for output in outputs[:-1]]
-        self.summary_widths = [block.shape[1] for block in self.student.summary(outputs)]
+        moving, last = ([block.shape[1] for block in self.student.summary(outputs, sided)] for sided in (False, True))
+        self.summary_widths = [*moving, *last] if sibling else last
+        self.moving_width = sum(moving)
         self.width: int = outputs[-1].shape[1]
         self.head = _Head(self.width)
         for mask in ("current", "seen", "live"):
@@ -93,11 +95,13 @@ class Net(nn.Module):
     def encode(self, pixels: Tensor, summarise: bool) -> Encoded:
         """The part of a pass that no update changes."""
         shared = self.stem(pixels)
-        return Encoded(shared, self.sibling.summary(self.sibling(shared)) if summarise and self.sibling else [])
+        return Encoded(shared, self.sibling.summary(self.sibling(shared), True) if summarise and self.sibling else [])
 
     def summary(self, encoded: Encoded) -> Tensor:
         """The Gaussian readout's features: the student's blocks, then the sibling's."""
-        return torch.cat([*self.student.summary(self.student(encoded.shared)), *encoded.sibling_blocks], 1)
+        return torch.cat(
+            [*self.student.summary(self.student(encoded.shared), self.sibling is None), *encoded.sibling_blocks], 1
+        )
 
     def accelerated(self, dtype: torch.dtype, training: bool = False) -> "Net":
         """A twin whose frozen parts are fast copies. For `training` it shares this net's student and head."""

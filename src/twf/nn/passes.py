@@ -12,7 +12,8 @@ from twf.runtime import Runtime
 
 def batch_size(image_size: int, device: torch.device) -> int:
     """A CPU is fastest while activations fit its cache; a GPU wants all the work it can get."""
-    return int(np.clip((2**19 if device.type == "cpu" else 2**23) // image_size**2, 4, 512))
+    pixels, most = (2**19, 128) if device.type == "cpu" else (2**23, 512)
+    return int(np.clip(pixels // image_size**2, 4, most))
 
 
 def batches(function: Callable[[Tensor], Tensor], images: Images, runtime: Runtime) -> Iterator[tuple[slice, Tensor]]:

@@ -112,7 +112,7 @@ class Gaussian(Readout):
 
     def learn(self, lesson: Lesson) -> None:
         net, settings, sums = lesson.after, lesson.settings, self.sums
-        widths, moving = net.summary_widths * (1 if net.sibling is None else 2), sum(net.summary_widths)
+        widths, moving = net.summary_widths, net.moving_width
         statistics, evidence = Statistics.empty(widths), Evidence.none()
         if sums:
             statistics = Statistics(sums["means"], sums["counts"], sums["scatter"], widths)
