@@ -2,6 +2,7 @@ import csv
 import io
 import shutil
 import sys
+from unittest.mock import Mock
 
 import pytest
 from helpers import TINY_FLAGS, files_of, pictures, python, taught, write_classes, write_splits
@@ -93,6 +94,15 @@ def test_a_mistake_gets_one_line_and_changes_nothing(command, model, tmp_path, a
     words = [word.replace("MODEL", str(model)).replace("DATA", str(data)) for word in arguments.split()]
     outcome = command(*words, code=1)
     assert message in outcome.err and outcome.err.count("\n") == 1 and not outcome.out and files_of(model) == before
+
+
+def test_ctrl_c_exits_quietly_and_frees_the_model(command, model, tmp_path, monkeypatch):
+    data, before = write_classes(tmp_path / "data", "x", 2), files_of(model)
+    with monkeypatch.context() as patch:
+        patch.setattr("twf.Progress.epoch", Mock(side_effect=KeyboardInterrupt))
+        command("learn", model, data, code=130)
+    assert files_of(model) == before
+    command("learn", model, data)
 
 
 def test_a_usage_error_is_one_line(command):

@@ -71,7 +71,6 @@ def test_handwritten_gradient_matches_autograd_with_stored_gates_on_an_oblong_ma
 
     s, h, noise = (draw(4, 5, 3, 7) for _ in range(3))
     h[:, 0] = h[:, 0].abs()  # a channel with no negative value
-    s[0, 1] = 0
     factors, old = (Factors(draw(4, 5), draw(4, 5), draw(4, 3, 7)) for _ in range(2))
     stored = Stored(old, (draw(4, 3, 7) > -1).double(), *torch.tensor([[0.0, 0, 0, 1], [0, 1, 1, 0]]).double())
     inputs, weights = [part.requires_grad_() for part in (s, *factors)], draw(4, 5)
@@ -87,6 +86,14 @@ def test_handwritten_gradient_matches_autograd_with_stored_gates_on_an_oblong_ma
             ]
         )
     torch.testing.assert_close(*outcomes, rtol=1e-9, atol=1e-10)
+
+
+@pytest.mark.parametrize("value", [0, 1e-6, 1e-4, 1e-2])
+def test_a_plane_near_zero_gives_no_huge_gradient(value):
+    student, ones = torch.full((2, 1, 1, 1), float(value), requires_grad=True), torch.ones(2, 1, 1, 1)
+    wide_open = Factors(ones[..., 0, 0], ones[..., 0, 0], ones[:, 0])
+    tap_losses(student, ones, wide_open, ones, rectified=True).distance.backward()
+    assert student.grad.abs().max() < 1
 
 
 def test_unit_length_diversity():

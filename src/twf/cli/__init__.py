@@ -32,7 +32,7 @@ def run(arguments: list[str]) -> int:
         return _fail(error)
     except typer.TyperException as error:
         return _fail(error.format_message(), 2)
-    except typer.Abort:
+    except (typer.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error)

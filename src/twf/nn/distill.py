@@ -12,10 +12,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from twf.nn.fusion import Fused
-from twf.nn.gates import Factors
+from twf.nn.gates import Factors, as_planes
 
 EPSILON = 1e-6
 TEMPERATURE = 2 / 3
+# A plane this near zero has no direction to correct, and its gradient, up to 1/ε, would wreck the student in one step.
+SMALLEST_NORM = 1e-3
 
 
 class Stored(NamedTuple):
@@ -31,10 +33,6 @@ class TapLosses(NamedTuple):
     distance: Tensor
     openness: Tensor  # n×C: each plane's share of open gates
     replay: Tensor
-
-
-def _planes(maps: Tensor) -> Tensor:
-    return maps.permute(0, 2, 3, 1).flatten(1, 2).contiguous()
 
 
 def _logits(offset: Tensor, slope: Tensor, field: Tensor) -> Tensor:
@@ -90,12 +88,12 @@ def _forward(
 def _backward(
     s: Tensor, h: Tensor, factors: list[Tensor], noise: Tensor, stored: list[Tensor], scales: Any, upstream: Any
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    by_distance, by_gate, by_entropy, along_u = upstream
+    by_distance, by_gate, by_entropy, along_u, reach = upstream
     _, slope, field = factors
     z = _logits(*factors)
     noisy, gate, target = _gate(z, noise, stored)
     u, difference = _difference(s.to(z.dtype), h.to(z.dtype), *scales)
-    by_s = (gate * difference - u * along_u[:, None]) * (2 * by_distance * scales[1])[:, None]
+    by_s = (gate * difference - u * along_u[:, None]) * (2 * by_distance * reach)[:, None]
     p = torch.sigmoid((noisy / TEMPERATURE).clamp(-40, 40))
     by_z = (by_distance * difference * difference + by_gate[:, None]) * p * (1 - p) / TEMPERATURE
     if target is not None:
@@ -115,14 +113,15 @@ class _GatedDistance(torch.autograd.Function):
             scales = (margin, 1 / (s_norm + EPSILON), 1 / (h_norm + EPSILON))
             distance, along_u, opened, entropy = _forward.pick()(s, h, factors, noise, stored, scales, replay)
         ctx.inputs = (s, h, factors, noise, stored, scales)
-        ctx.along_u = torch.where(s_norm > 0, along_u * (s_norm + EPSILON) / s_norm, 0)
+        ctx.along_u = along_u * (s_norm + EPSILON) / s_norm.clamp(min=SMALLEST_NORM)
+        ctx.reach = scales[1] * (s_norm > SMALLEST_NORM)
         ctx.run_backward = _backward.pick()
         return distance.sum(), opened, entropy
 
     @staticmethod
     def backward(ctx: Any, *upstream: Any) -> tuple[Tensor | None, ...]:
         upstream = tuple(None if part is None else part.contiguous() for part in upstream)
-        gradients = ctx.run_backward(*ctx.inputs, (*upstream, ctx.along_u))
+        gradients = ctx.run_backward(*ctx.inputs, (*upstream, ctx.along_u, ctx.reach))
         del ctx.inputs
         return *gradients, None, None, None, None, None
 
@@ -138,12 +137,12 @@ def tap_losses(
         offset, slope, field = stored.factors
         flat, replayed = [offset, slope, field.flatten(1), stored.inside.flatten(1), stored.imposed], stored.replayed
     distance, opened, entropy = _GatedDistance.apply(
-        _planes(student),
+        as_planes(student),
         gate.offset,
         gate.slope,
         gate.field.flatten(1),
-        _planes(sibling),
-        _planes(noise),
+        as_planes(sibling),
+        as_planes(noise),
         flat,
         rectified,
         replayed is not None,

@@ -8,6 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from twf.nn.convolution import Conv2d
+from twf.nn.fusion import Fused
+
+NORM_EPSILON = 1e-5
+NORM_MOMENTUM = 0.1
 
 Branches = Literal["both", "channel", "spatial"]
 
@@ -21,6 +25,11 @@ class Factors(NamedTuple):
 
     def logits(self) -> Tensor:
         return self.offset[:, :, None, None] + self.slope[:, :, None, None] * self.field[:, None]
+
+
+def as_planes(maps: Tensor) -> Tensor:
+    """n×C×H×W as n×L×C, which costs nothing in the channels-last layout."""
+    return maps.permute(0, 2, 3, 1).flatten(1, 2).contiguous()
 
 
 class PerTask(nn.Module):
@@ -47,18 +56,50 @@ class PerTask(nn.Module):
         return (products * slots[:, :, None]).sum(1)
 
 
-class ConditionalNorm(nn.Module):
-    """Batch norm whose statistics all tasks share, with a scale and a shift for each task."""
+def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    mean = x.mean(1).mean(0)
+    return mean, (x - mean).square().mean(1).mean(0)
 
-    def __init__(self, channels: int) -> None:
+
+def _normalised(x: Tensor, scale: Tensor, shift: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    return torch.addcmul(shift[:, None], x - mean, (scale * (variance + NORM_EPSILON).rsqrt())[:, None])
+
+
+@Fused
+def _batch_normalised(x: Tensor, scale: Tensor, shift: Tensor, rectify: bool) -> tuple[Tensor, Tensor, Tensor]:
+    exact = x.to(scale.dtype)
+    mean, variance = _moments(exact)
+    y = _normalised(exact, scale, shift, mean, variance)
+    return y.relu().to(x.dtype) if rectify else y, mean.detach(), variance.detach()
+
+
+class ConditionalNorm(nn.Module):
+    """Batch norm of n×L×C whose statistics all tasks share, with a scale and a shift for each task."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, channels: int, rectify: bool = False) -> None:
         super().__init__()
-        self.norm = nn.BatchNorm2d(channels, affine=False)
+        self.rectify = rectify
         self.scale = PerTask(channels, mean=1, std=0.02)
         self.shift = PerTask(channels)
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("variance", torch.ones(channels))
 
     def forward(self, x: Tensor, slots: Tensor) -> Tensor:
-        scale, shift = (part.pick(slots)[:, :, None, None].to(x.dtype) for part in (self.scale, self.shift))
-        return torch.addcmul(shift, self.norm(x), scale)
+        with torch.autocast(x.device.type, enabled=False):
+            scale, shift = self.scale.pick(slots), self.shift.pick(slots)
+            if not self.training:
+                y = _normalised(x, scale, shift, self.mean, self.variance)
+                return y.relu() if self.rectify else y
+            # Only the rectified ones are large enough to be worth compiling.
+            normalise = _batch_normalised.pick() if self.rectify else _batch_normalised.eager
+            y, mean, variance = normalise(x, scale, shift, self.rectify)
+        count = x.shape[0] * x.shape[1]
+        self.mean.lerp_(mean, NORM_MOMENTUM)
+        self.variance.lerp_(variance * count / (count - 1), NORM_MOMENTUM)
+        return y
 
 
 class Gate(nn.Module):
@@ -81,7 +122,7 @@ class Gate(nn.Module):
                 ]
             )
             self.convs.to(memory_format=torch.channels_last)
-            self.norms = nn.ModuleList(ConditionalNorm(width) for width in (inner, inner, inner, 1))
+            self.norms = nn.ModuleList([*(ConditionalNorm(inner, rectify=True) for _ in range(3)), ConditionalNorm(1)])
         self.Q = PerTask(channels, channels, std=q_std)
 
     def renew(self, slot: int) -> None:
@@ -102,11 +143,11 @@ class Gate(nn.Module):
         return Factors(offset, slope, field)
 
     def _channel_branch(self, v: Tensor, slots: Tensor) -> Tensor:
-        signal = self.norm_A(self.A.multiply(v, slots)[:, :, None, None], slots).tanh()
-        valve = self.norm_B(self.B.multiply(v, slots)[:, :, None, None], slots).sigmoid()
+        signal = self.norm_A(self.A.multiply(v, slots)[:, None], slots).tanh()
+        valve = self.norm_B(self.B.multiply(v, slots)[:, None], slots).sigmoid()
         return (signal * valve).flatten(1) + self.R.multiply(v, slots)
 
     def _spatial_branch(self, x: Tensor, slots: Tensor) -> Tensor:
-        for index, (conv, norm) in enumerate(zip(self.convs, self.norms, strict=True)):
-            x = norm(conv(x.relu_() if index else x), slots)
+        for conv, norm in zip(self.convs, self.norms, strict=True):
+            x = norm(as_planes(conv(x)), slots).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
         return x[:, 0]
