@@ -56,15 +56,14 @@ ALONE = Ranks()
 
 
 @contextmanager
-def joined(device: str = "auto") -> Iterator[Ranks]:
-    """Join the other processes if torchrun started several: NCCL on GPUs, gloo on CPUs."""
+def joined(device: str = "auto", patience: timedelta = timedelta(minutes=30)) -> Iterator[Ranks]:
+    """Join the other processes if torchrun started several. A rank gives up on a silent one after `patience`."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ALONE
         return
     on_gpu = device != "cpu" and torch.cuda.is_available()
     if on_gpu:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    # A rank of a benchmark may wait for days while another finishes a run. Deaths are torchrun's to notice.
-    dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=timedelta(days=7))
+    dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=patience)
     yield Ranks(dist.get_rank(), dist.get_world_size())
     dist.destroy_process_group()

@@ -137,6 +137,7 @@ def test_a_manifest_reads_alike_however_it_is_saved(names, separator, encoding, 
         ("path,label\nx/000.png,milk, whole\n", "line 2: more cells"),
         ("x/000.png,a,b\n", "which column"),
         ("path,label\nx/missing.png,a\n", "missing.png"),
+        ("x/000.png,\nx/001.png,a\n", "line 1: the label is empty"),
         ("hello\n", "no row"),
     ],
 )

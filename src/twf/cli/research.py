@@ -1,5 +1,6 @@
 """demo, bench, report and pretrain."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,7 +76,7 @@ def bench(
     from twf.cli.display import progress_for
     from twf.ranks import joined
 
-    with joined(device) as ranks:
+    with joined(device, patience=timedelta(days=7)) as ranks:  # one rank may wait for another's whole run
         runs = twf.benchmark(
             data or data_sets,
             out,

@@ -30,9 +30,9 @@ class Row(NamedTuple):
 
 def read_manifest(path: Path, split: Split) -> Source:
     rows = _read_rows(path)
-    start = next((index for index, row in enumerate(rows) if _is_record(row)), None)
-    if start is None:
+    if not any(map(_is_record, rows)):
         raise DataError(f"{path} has no row with an image's path and its label")
+    start = next(index for index, row in enumerate(rows) if any(map(_is_image, row.cells)))
     header = next((row for row in reversed(rows[:start]) if _find(row, PATH_HEADINGS + LABEL_HEADINGS)), None)
     if header is not None:
         start = rows.index(header) + 1
@@ -60,7 +60,7 @@ def read_manifest(path: Path, split: Split) -> Source:
 
 
 def _read_rows(path: Path) -> list[Row]:
-    decoded = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1, enable_fallback=False).best()
+    decoded = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
     if decoded is None:
         raise DataError(f"cannot read {path} as text; save it as UTF-8")
     text = str(decoded).lstrip("\ufeff")
@@ -88,7 +88,7 @@ def _is_remark(row: Row) -> bool:
     """A footer or a comment: it names no image, and its text starts in the first cell."""
     first, *rest = row.cells
     is_note = first.startswith("#") or first.lower().startswith("total") or (bool(first) and not any(rest))
-    return is_note and not any(map(_is_image, row.cells)) and "/" not in first.lstrip("#")[:1]
+    return is_note and not any(map(_is_image, row.cells))
 
 
 def _find(header: Row, names: tuple[str, ...]) -> list[int]:
