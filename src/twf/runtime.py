@@ -10,6 +10,7 @@ from twf.errors import SettingsError, first_line
 from twf.ranks import ALONE, Ranks
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Runtime:
     def autocast(self) -> torch.autocast:
         # The weight cache cannot be captured in a CUDA graph.
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16, cache_enabled=False)
+
+    def release_memory(self) -> None:
+        """Hand freed memory back between phases, whose temporaries differ in size and would not reuse it."""
+        if _GLIBC is not None:
+            _GLIBC.malloc_trim(0)
 
     @property
     def precision(self) -> str:
@@ -63,8 +69,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def _keep_freed_memory() -> None:
     """Stop glibc from returning each large temporary to the kernel, only to fault it in again a moment later."""
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC is not None:
         trim_threshold, mmap_threshold = -1, -3
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(mmap_threshold, 2**30)
+        _GLIBC.mallopt(trim_threshold, 2**31 - 1)
+        _GLIBC.mallopt(mmap_threshold, 2**30)

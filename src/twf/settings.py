@@ -53,6 +53,7 @@ class Settings(Options):
     head_lr: Positive = 0.03
     momentum: float = Field(0, ge=0, lt=1)
     weight_decay: Weight = 0
+    clip: Weight = 0
     schedule: Literal["decay", "constant", "steps", "cosine"] = "decay"
     milestones: Annotated[tuple[float, ...], BeforeValidator(_split_slashes)] = (0.7, 0.9)
     milestone_factor: Positive = 0.1

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import twf
+from twf.demo import sample
 
 pytestmark = pytest.mark.slow
 
@@ -33,3 +34,9 @@ def test_classes_that_differ_only_by_mirroring_or_colour():
 def test_the_demo_shows_forgetting_beside_keeping(command):
     plain, ours = (run["class_il"]["faa"] for run in command("demo", "--json").json)
     assert plain < 35 and ours > 75
+
+
+def test_a_resnet_stays_stable_on_unfamiliar_images(tmp_path):
+    options = {"backbone": "resnet18.tv_in1k", "image_size": 64, "epochs": 2, "compile": "never", "per_class": 50}
+    (run,) = twf.benchmark(sample(), tmp_path, tasks=5, lr=0.012, **options)  # three times the default rate
+    assert run["class_il"]["faa"] > 70

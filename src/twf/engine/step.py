@@ -1,5 +1,6 @@
 """One training step: gather, augment, loss, backward, update and memory writes, all on the device."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,16 @@ class TrainingStep:
     ) -> None:
         settings, device = method.settings, runtime.device
         self.runtime, self.data, self.bank = runtime, data, bank
+        self.clip = settings.clip
         self.own = runtime.ranks.share(settings.batch_size)
         self.writes = method.feed.memory == "reservoir" and settings.memory > 0
         self.objective = Objective(net, method)
         self.forward: nn.Module = self.objective
         if runtime.ranks.size > 1:
-            self.forward = DistributedDataParallel(
-                self.objective, broadcast_buffers=False, find_unused_parameters=True, gradient_as_bucket_view=True
-            )
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch 2.11 has only this name
+                self.forward = DistributedDataParallel(
+                    self.objective, broadcast_buffers=False, static_graph=True, gradient_as_bucket_view=True
+                )
         self.optimizers = _optimizers(net, method, settings, device)
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         self.rates = [(group["lr"], group["full_lr"]) for group in groups]
@@ -82,6 +85,8 @@ class TrainingStep:
         with self.runtime.autocast():
             loss, step = self.forward(new, old)
         loss.backward()
+        if self.clip:
+            nn.utils.clip_grad_norm_(self.objective.net.student.parameters(), self.clip)
         for optimizer in self.optimizers:
             optimizer.step()
             optimizer.zero_grad()

@@ -44,6 +44,7 @@ def train(method: Method, task: Task, data: Images, checkpoint: Checkpoint) -> N
     if first_epoch:
         task.progress.note(f"resuming after epoch {first_epoch} of {epochs}")
     _set_training(net, method)
+    runtime.release_memory()
     with (
         fusing(_fusing_pays(net, method, steps * epochs)),
         task.progress.task("Training", steps * (epochs - first_epoch)) as advance,
@@ -62,6 +63,7 @@ def train(method: Method, task: Task, data: Images, checkpoint: Checkpoint) -> N
             _close_epoch(step, task, epoch, steps)
             if epoch + 1 < epochs and runtime.ranks.leads:
                 checkpoint.save(step, (epoch + 1, held, offered))
+    runtime.release_memory()
     task.net.eval()
     method.eval()
     if step.writes:

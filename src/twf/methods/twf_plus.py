@@ -27,7 +27,9 @@ class TwFPlus(TwF):
     def defaults(cls, resnet: bool, pretrained: bool) -> dict[str, Any]:
         if not pretrained:
             return {"readout": "gaussian"}
-        rates = {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3} if resnet else {"lr": 2e-4, "head_lr": 1e-3}
+        rates: dict[str, Any] = {"lr": 2e-4, "head_lr": 1e-3}
+        if resnet:  # with fixed norms nothing else bounds SGD's steps, and unfamiliar images make them diverge
+            rates = {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3, "clip": 20}
         return {"readout": "gaussian", "norm_statistics": "fixed", "min_steps": 16, **rates}
 
     def begin(self, task: Task) -> None:
