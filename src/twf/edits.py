@@ -1,15 +1,13 @@
 """Looking at a model directory, and the changes that need only its index. None of this imports torch."""
 
 import difflib
-import os
 from typing import Any
 
 from twf.data.names import clean_name
 from twf.errors import ModelError, SettingsError
+from twf.files import StrPath
 from twf.state import Event, State
 from twf.store import FORMAT, Store
-
-StrPath = str | os.PathLike[str]
 
 
 def info(path: StrPath) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from twf.data.images import collect
 from twf.data.read import read_unlabelled
 from twf.data.source import Source
-from twf.edits import StrPath, find_class
+from twf.edits import find_class
 from twf.errors import SettingsError
+from twf.files import StrPath
 from twf.model import Knowledge, pack, shared_settings
 from twf.state import Event, Part
 from twf.store import Store

@@ -5,6 +5,8 @@ import time
 import uuid
 from pathlib import Path
 
+StrPath = str | os.PathLike[str]
+
 PARTIAL_SUFFIX = ".partial"
 
 

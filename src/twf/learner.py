@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -16,6 +15,7 @@ from twf.data.read import read_labelled, read_unlabelled
 from twf.data.source import Split
 from twf.engine.checkpoint import Checkpoint
 from twf.errors import BadImagesError, ModelError, SettingsError, first_line
+from twf.files import StrPath
 from twf.inference import Inference
 from twf.methods import MethodSpec
 from twf.model import Model, pack, shared_settings
@@ -31,7 +31,6 @@ from twf.state import PARTS, Part
 from twf.store import Store
 from twf.update import Updater
 
-StrPath = str | os.PathLike[str]
 PREDICTION_PARTS: tuple[Part, ...] = ("frozen", "student", "readout")
 
 

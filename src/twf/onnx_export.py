@@ -12,9 +12,8 @@ import numpy as np
 import torch
 
 from twf.data.decode import RESIZE_RULE, decode
-from twf.edits import StrPath
 from twf.errors import TwfError, first_line, require
-from twf.files import write_atomically
+from twf.files import StrPath, write_atomically
 from twf.learner import Learner
 from twf.nn.classifier import Classifier
 

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from twf.edits import StrPath
 from twf.errors import SettingsError
-from twf.files import write_atomically
+from twf.files import StrPath, write_atomically
 from twf.learner import Learner
 from twf.model import pack
 from twf.nn.backbones import CIFAR_RESNET, BackboneSpec, backbone_name, create_backbone, is_resnet

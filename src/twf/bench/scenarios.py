@@ -10,8 +10,8 @@ from twf.bench.datasets import DATA_SETS
 from twf.bench.stream import Stream
 from twf.data.images import cache_directory, collect
 from twf.data.source import Source, Split
-from twf.edits import StrPath
 from twf.errors import SettingsError
+from twf.files import StrPath
 from twf.learner import Learner
 from twf.pretraining import pretrain
 from twf.progress import Progress

@@ -13,9 +13,8 @@ from twf.bench.scenarios import find_scenario
 from twf.bench.stream import Corpus
 from twf.data.read import read_labelled
 from twf.data.source import Source, Split
-from twf.edits import StrPath
 from twf.errors import DataError, SettingsError
-from twf.files import write_atomically
+from twf.files import StrPath, write_atomically
 from twf.learner import Learner
 from twf.methods import MethodSpec, method_class, method_name
 from twf.progress import SILENT, Progress
