@@ -1,5 +1,6 @@
 """The processes that torchrun started, and the few things that they do together."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,4 +67,6 @@ def joined(device: str = "auto", patience: timedelta = timedelta(minutes=30)) ->
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=patience)
     yield Ranks(dist.get_rank(), dist.get_world_size())
+    dist.barrier()  # no rank leaves while the leader still saves
+    gc.collect()  # DDP's wrappers hold the group, whose threads abort the process if they outlive the interpreter
     dist.destroy_process_group()

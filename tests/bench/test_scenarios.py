@@ -96,7 +96,9 @@ def test_an_absent_data_set_is_downloaded_or_explained(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("scenario", "published"), [("a", "83.65"), ("b", "56.83"), ("c", "57.78"), ("d", "43.56")])
 def test_scenario(root, tmp_path, scenario, published, command):
     small = ["--epochs", 1, "--batch-size", 2, "--pretrain-epochs", 1, "--per-class", 1, "--image-size", 32, "--json"]
-    small += ["--set", "gate_tasks=1", "--set", "lr=1e-5", "--set", "norm_statistics=fixed"] * (scenario == "c")
+    # The presets' rates diverge on batches of two.
+    small += [f"--set={rate}=1e-5" for rate in ("lr", "head_lr", "gate_lr")]
+    small += ["--set=gate_tasks=1", "--set=norm_statistics=fixed"] * (scenario == "c")
     done = command("bench", "--scenario", scenario, "--data", root, "--out", tmp_path, "--method", "twf", *small)
     (run,) = done.json
     assert len(run["class_il"]["matrix"]) == (5 if scenario == "a" else 10) and run["config"]["reserve_classes"] == 10

@@ -63,19 +63,21 @@ def learn(
             raise ModelError(f"the processes see different models at {model}; it must be on storage that all share")
         given |= {"progress": progress_for(ranks.leads), "ranks": ranks}
         learner = twf.load(model, **given) if latest else twf.Learner(**given)
+        refused: UpdateRefusedError | None = None
         try:
             update = learner.learn(
                 data, validation=validation, max_drop=max_drop, skip_bad=skip_bad, resume_file=store.resume_file
             )
         except UpdateRefusedError as refusal:
-            if not ranks.leads:
-                return  # the leader's exit code speaks for the job
+            update, refused = refusal.update, refusal
+        if refused is None:
+            learner.save(model)
+        elif ranks.leads:
             store.resume_file.unlink(missing_ok=True)
-            _show_update(refusal.update, False, json)
-            raise
-        learner.save(model)
-        if ranks.leads:
-            _show_update(update, True, json)
+    if ranks.leads:  # its exit code speaks for the job
+        _show_update(update, refused is None, json)
+        if refused is not None:
+            raise refused
 
 
 def _show_update(update: Update, accepted: bool, json: bool) -> None:
