@@ -23,8 +23,11 @@ def learn_for_ever(model, data, ready, during_save):
         Store.write_part = lambda *arguments: (ready.set(), write_part(*arguments))[1]
     else:
         ready.set()
-    while (code := cli.run(["learn", str(model), str(data), "--device", "cpu"])) == 0:
-        pass
+    try:
+        while (code := cli.run(["learn", str(model), str(data), "--device", "cpu"])) == 0:
+            pass
+    except KeyboardInterrupt:  # between two commands
+        code = cli.INTERRUPTED
     os._exit(code)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from twf.data.images import Images
+from twf.data.images import Images, labelled_ids
 from twf.data.names import name_key
 from twf.errors import DataError
 from twf.memory import rank_within_class
@@ -34,10 +34,10 @@ def take_in(knowledge: Knowledge, images: Images, holdout: int, task: int, progr
     images = replace(images, labels=_assign_slots(state, images, progress)[images.labels], classes=())
     first = state.first_slots()
     canonical = np.array([slot if name is None else first[name_key(name)] for slot, name in enumerate(state.slots)])
-    pairs = _pairs(images.ids, images.labels)
+    pairs = labelled_ids(images.ids, images.labels)
 
     def contradicted(ids: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        return np.isin(ids, images.ids) & ~np.isin(_pairs(ids, canonical[slots]), pairs)
+        return np.isin(ids, images.ids) & ~np.isin(labelled_ids(ids, canonical[slots]), pairs)
 
     by_id = np.argsort(images.ids, kind="stable")
 
@@ -58,7 +58,7 @@ def take_in(knowledge: Knowledge, images: Images, holdout: int, task: int, progr
 
     fresh = np.zeros(len(images), bool)
     fresh[np.unique(pairs, return_index=True)[1]] = True
-    fresh &= ~np.isin(pairs, _pairs(ids, canonical[slots]))
+    fresh &= ~np.isin(pairs, labelled_ids(ids, canonical[slots]))
     unmet = fresh & ~np.isin(images.ids, np.concatenate([ids, knowledge.holdout["id"].numpy()]))
     held = _hold_back(knowledge, images.select(unmet), slots[~wrong], holdout, task)
     trained = ~np.isin(images.ids, knowledge.holdout["id"].numpy())
@@ -70,11 +70,6 @@ def take_in(knowledge: Knowledge, images: Images, holdout: int, task: int, progr
     learned = np.concatenate([knowledge.ledger.numpy()[~wrong], np.stack([images.ids, images.labels], 1)[fresh]])
     knowledge.ledger = torch.from_numpy(learned)
     return Intake(images.select(trained), images.select(fresh), revoked, len(relabelled), held)
-
-
-def _pairs(ids: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """One number for an image under a label. Ids are random, so sums do not collide."""
-    return ids + slots
 
 
 def _assign_slots(state: State, images: Images, progress: Progress) -> np.ndarray:

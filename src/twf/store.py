@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ import filelock
 from pydantic import ValidationError
 
 from twf.errors import ModelError
-from twf.files import PARTIAL_SUFFIX, write_atomically
+from twf.files import PARTIAL_SUFFIX, StrPath, write_atomically
 from twf.state import FILE_PATTERN, PARTS, Part, State
 
 FORMAT = 1
@@ -24,7 +23,7 @@ DESKTOP_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 class Store:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: StrPath) -> None:
         self.path = Path(path).expanduser()
 
     @property

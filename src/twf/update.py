@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from twf.changes import Checkup
-from twf.data.images import Images
+from twf.data.images import Images, labelled_ids
 from twf.engine.checkpoint import Checkpoint
 from twf.engine.train import train
 from twf.errors import SettingsError, TrainingError, UpdateRefusedError, first_line
@@ -128,7 +128,7 @@ class Updater:
         feed, memory, data = method.feed, task.memory, task.data
         method.begin(task)
         stored = memory.images()
-        distinct = np.sort(np.unique(data.ids + data.labels, return_index=True)[1])
+        distinct = np.sort(np.unique(labelled_ids(data.ids, data.labels), return_index=True)[1])
         unstored = data.select(distinct[~np.isin(data.ids[distinct], stored.ids)])
         candidates = stored.join(unstored)
         train(method, task, candidates if feed.mixes else data, self.checkpoint)

@@ -1,6 +1,8 @@
+import contextlib
 import csv
 import io
 import shutil
+import signal
 import sys
 from unittest.mock import Mock
 
@@ -94,6 +96,20 @@ def test_a_mistake_gets_one_line_and_changes_nothing(command, model, tmp_path, a
     words = [word.replace("MODEL", str(model)).replace("DATA", str(data)) for word in arguments.split()]
     outcome = command(*words, code=1)
     assert message in outcome.err and outcome.err.count("\n") == 1 and not outcome.out and files_of(model) == before
+
+
+def test_ctrl_c_that_a_library_turns_into_its_own_error_is_not_called_damage(command, model, tmp_path, monkeypatch):
+    def interrupted_load(_):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        raise ValueError("could not determine the shape")
+
+    monkeypatch.setattr("safetensors.torch.load", interrupted_load)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert not command("predict", model, tmp_path, code=130).err
+    finally:
+        signal.signal(signal.SIGINT, inherited)
 
 
 def test_ctrl_c_exits_quietly_and_frees_the_model(command, model, tmp_path, monkeypatch):

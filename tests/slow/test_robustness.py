@@ -47,9 +47,10 @@ def test_fifty_kills_at_random_moments(tmp_path):
         assert ready.wait(120)
         time.sleep(chance.uniform(0, 0.02 if during_save else 1.5))
         assert victim.is_alive()
-        os.kill(victim.pid, signal.SIGINT if attempt % 10 == 0 else signal.SIGKILL)
+        sent, code = (signal.SIGINT, 130) if attempt % 10 == 0 else (signal.SIGKILL, -signal.SIGKILL)
+        os.kill(victim.pid, sent)
         victim.join(60)
-        assert victim.exitcode  # a library that is interrupted midway may raise an error of its own
+        assert victim.exitcode == code
         needed = {name for state in Store(model).kept() for name in state.files.values()}
         interrupted_saves += bool(files_of(model).keys() - needed - {"model.json"})
         survivor = twf.load(model)

@@ -1,7 +1,10 @@
 """The command line: parse, call, print. Commands import torch only once their arguments are known to be sound."""
 
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -25,7 +28,8 @@ for command in (*everyday.COMMANDS, *upkeep.COMMANDS, *research.COMMANDS):
 def run(arguments: list[str]) -> int:
     """Run a command; return its exit code."""
     try:
-        return app(arguments or ["--help"], prog_name="twf", standalone_mode=False) or 0
+        with _honouring_ctrl_c():
+            return app(arguments or ["--help"], prog_name="twf", standalone_mode=False) or 0
     except UpdateRefusedError as error:
         return _fail(error, REFUSED)
     except TwfError as error:
@@ -38,6 +42,29 @@ def run(arguments: list[str]) -> int:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename and error.strerror else error)
     except MemoryError:
         return _fail("out of memory")
+
+
+@contextmanager
+def _honouring_ctrl_c() -> Iterator[None]:
+    """A library that is interrupted midway may raise an error of its own, which would pass for a real fault."""
+    pressed = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        raise KeyboardInterrupt
+
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is not signal.SIG_IGN:  # as in a background job
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except Exception:
+        if pressed:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _fail(message: object, code: int = 1) -> int:

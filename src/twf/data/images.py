@@ -44,6 +44,11 @@ def fingerprint(pixels: np.ndarray) -> int:
     return int.from_bytes(hashlib.sha256(np.ascontiguousarray(pixels).data).digest()[:8], "little", signed=True)
 
 
+def labelled_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One number for an image under a label. Ids are random, so sums do not collide."""
+    return ids + labels
+
+
 def decode_chunks(source: Source, size: int, ranks: Ranks = ALONE) -> Iterator[list[Decoded]]:
     """Decode on threads, and on all ranks, keeping the order."""
 

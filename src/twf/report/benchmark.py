@@ -1,19 +1,18 @@
 """`twf report`: a benchmark's results as one page and three tables."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
 
 from twf.errors import DataError
-from twf.files import write_atomically
+from twf.files import StrPath, write_atomically
 from twf.report import figures
 from twf.report.pages import write_page
 from twf.report.tables import group_runs, summary_csv, summary_table
 
 
-def write_report(directory: str | os.PathLike[str]) -> list[Path]:
+def write_report(directory: StrPath) -> list[Path]:
     directory = Path(directory).expanduser()
     path = directory / "results.json"
     try:

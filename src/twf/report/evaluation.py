@@ -1,9 +1,9 @@
 """The page of `twf evaluate --report`."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
+from twf.files import StrPath
 from twf.report.pages import write_page
 from twf.results import Evaluation
 
@@ -11,7 +11,7 @@ MOST_MATRIX_CLASSES = 150
 MOST_PAIRS = 15
 
 
-def write_evaluation_page(result: Evaluation, path: str | os.PathLike[str]) -> None:
+def write_evaluation_page(result: Evaluation, path: StrPath) -> None:
     totals = {name: sum(row.values()) for name, row in result.confusion.items()}
     cells = [(truth, answer, count) for truth, row in result.confusion.items() for answer, count in row.items()]
     pairs = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
