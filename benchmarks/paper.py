@@ -15,24 +15,25 @@ FIRST = ["twf", "twf-plus", "derpp", "joint"]  # pretraining happens, once, befo
 REST = ["er-ace", "er", "icarl", "finetune", "lwf", "co2l", "oewc"]
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--minutes", type=float, required=True)
     args, bench_options = parser.parse_known_args()
     deadline, twf = time.monotonic() + 60 * args.minutes, [sys.executable, "-m", "twf"]
+    code = 0
     for scenario in "ab":
         bench = ["bench", "--scenario", scenario, "--data", args.data, "--out", args.out / scenario, *bench_options]
         try:
             # One process runs them in this order, so the data is decoded once.
-            subprocess.run(
-                [*twf, *bench, "--method", ",".join(FIRST + REST)], check=True, timeout=deadline - time.monotonic()
-            )
+            command = [*twf, *bench, "--method", ",".join(FIRST + REST)]
+            code = subprocess.call(command, timeout=deadline - time.monotonic()) or code
         except subprocess.TimeoutExpired:
             print(f"Stopped at the time limit, in scenario {scenario}. Finished runs are in {args.out / scenario}.")
-            return
+            break
+    return code
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -6,7 +6,7 @@ from helpers import TINY, labelled, write_classes
 
 import twf
 from twf.bench.metrics import knn_accuracy, linear_cka, summarise
-from twf.errors import DataError, SettingsError
+from twf.errors import DataError, SettingsError, TrainingError
 from twf.report.benchmark import write_report
 from twf.report.tables import group_runs, summary_table
 
@@ -59,6 +59,12 @@ def test_grid_seeds_and_shuffling(tmp_path):
     assert [row[0] for row in rows] == ["er", "derpp alpha=0.1", "derpp alpha=0.5"] and "±" in rows[0][1]
     with pytest.raises(SettingsError, match="no setting 'alpah'"):
         bench(tmp_path, grid={"alpah": [1]})
+
+
+def test_a_run_that_diverges_is_named_after_the_others_finish(tmp_path):
+    with pytest.raises(TrainingError, match=r"1 of 2 run\(s\) failed.*\n  er lr=1e\+30 seed=0: .*not finite"):
+        bench(tmp_path, grid={"lr": [1e30, 0.01]})
+    assert [run["config"]["lr"] for run in json.loads((tmp_path / "results.json").read_bytes())] == [0.01]
 
 
 def test_validation_never_reads_the_test_split_and_data_without_one_is_refused(tmp_path):

@@ -13,7 +13,7 @@ from twf.bench.scenarios import find_scenario
 from twf.bench.stream import Corpus
 from twf.data.read import read_labelled
 from twf.data.source import Source, Split
-from twf.errors import DataError, SettingsError
+from twf.errors import DataError, SettingsError, TrainingError
 from twf.files import StrPath, write_atomically
 from twf.learner import Learner
 from twf.methods import MethodSpec, method_class, method_name
@@ -47,6 +47,7 @@ def benchmark(
 
     `options` are `Learner`'s. `grid` maps settings to the values to try; `er.lr` applies to one method only.
     Runs that `out` already holds are not repeated, and an interrupted one resumes.
+    If any run fails in training, the others finish before that is raised.
     """
     out, grid = Path(out).expanduser(), dict(grid or {})
     methods = [methods] if isinstance(methods, str | type) else list(methods)
@@ -71,8 +72,10 @@ def benchmark(
         return preset.read(data, split) if preset else _read_split(data, split, validation)
 
     corpus = Corpus(read, tasks, order or ("label" if preset else "sorted"), validation, per_class, skip_bad, progress)
+    varied = {key.rpartition(".")[2] for key, values in grid.items() if len(values) > 1}
     protocol = {"scenario": preset and preset.name, "validation": validation, "drift": drift, "per_class": per_class}
     runs: dict[str, Run] = {}
+    labels: dict[str, str] = {}
     for each, settings in zip(plans, checked, strict=True):
         for seed in range(settings.seed, settings.seed + seeds):
             stream = corpus.stream(settings.image_size, seed)
@@ -80,15 +83,25 @@ def benchmark(
             if preset:
                 complete = preset.completed(complete, stream, data, per_class, pretrain_epochs, progress, ranks)
             run = Run(complete, protocol, stream, out)
-            runs[run.name] = run
+            tried = [f"{key}={each[key]}" for key in each if key in varied]
+            runs[run.name], labels[run.name] = run, " ".join([settings.method, *tried, f"seed={seed}"])
 
     pending = ranks.collect([name for name, run in runs.items() if ranks.leads and not run.finished])
+    failures = []
     for name in pending[ranks.rank :: ranks.size]:
-        runs[name].execute(progress)
+        try:
+            runs[name].execute(progress)
+        except TrainingError as error:  # a grid point that diverges must not hold up the rest
+            failures.append(f"{labels[name]}: {error}")
+            progress.note(failures[-1])
         _gather_results(out)
-    ranks.wait()
+    failures = ranks.collect(failures)
     if ranks.leads:
         _gather_results(out)
+    ranks.wait()
+    if failures:
+        heading = f"{len(failures)} of {len(runs)} run(s) failed; any others are in {out / RESULTS}"
+        raise TrainingError("\n  ".join([heading, *failures]))
     return [run.result() for run in runs.values()]
 
 
@@ -119,6 +132,7 @@ def _grid_points(
 
 
 def _gather_results(out: Path) -> None:
+    (out / "runs").mkdir(parents=True, exist_ok=True)
     with FileLock(out / "runs" / ".lock"):
         files = sorted(out.glob(f"runs/*/{RESULT}"), key=lambda file: file.stat().st_mtime_ns)
         runs = ",\n".join(json.dumps(json.loads(file.read_bytes())) for file in files)
