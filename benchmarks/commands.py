@@ -1,12 +1,13 @@
 """Time the commands and the Python entry points on small and large inputs, each beside what it should be compared to.
 
-    python benchmarks/commands.py [--only scale,update,rates]
+    python benchmarks/commands.py [--only scale,readers,research,update,rates]
 
 All images are generated. The pretrained backbones are downloaded.
 """
 
 import argparse
 import io
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet
 import timm
 import torch
 import torchvision
@@ -25,6 +27,9 @@ from yardstick import yardstick
 
 import twf
 from twf.settings import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE
+
+TINY = ["--backbone", "test_resnet", "--set", "pretrained=false", "--image-size", 32, "--epochs", 1]
+TINY += ["--batch-size", 128]
 
 
 def write_photos(root: Path, classes: int, each: int, size: tuple[int, int], seed: int = 0) -> Path:
@@ -126,23 +131,12 @@ def rates(work: Path) -> None:
 
 
 def scale(work: Path) -> None:
-    small = [
-        "--method",
-        "finetune",
-        "--set",
-        "readout=gaussian",
-        "--backbone",
-        "test_resnet",
-        "--set",
-        "pretrained=false",
-    ]
-    small += ["--image-size", "32", "--epochs", "1", "--batch-size", "128"]
     first: dict[str, tuple[float, float]] = {}
     for each in (10, 100):
         data, model = write_photos(work / f"files{each}", 1000, each, (32, 32)), work / f"model{each}"
         for name, *words in (
             ["check", data],
-            ["learn", model, data, *small],
+            ["learn", model, data, "--method", "finetune", "--set", "readout=gaussian", *TINY],
             ["predict", model, data, "--json"],
             ["evaluate", model, data],
         ):
@@ -155,8 +149,30 @@ def scale(work: Path) -> None:
                 row(f"`{name}`, 100,000 files in 1,000 classes", f"{seconds:.0f} s, {peak:.2f} GB", growth)
 
 
+def readers(work: Path) -> None:
+    folder = write_photos(work / "forms", 200, 100, (32, 32))
+    files = sorted(folder.glob("*/*"))
+    manifest, table = work / "forms.csv", work / "forms.parquet"
+    manifest.write_text("path,label\n" + "".join(f"{file},{file.parent.name}\n" for file in files))
+    rows = [{"image": {"bytes": file.read_bytes()}, "label": file.parent.name} for file in files]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), table)
+    forms = {"a zip": shutil.make_archive(str(folder), "zip", folder), "a manifest": manifest, "Parquet": table}
+    usual = timed(lambda: twf.check(folder))
+    for name, data in forms.items():
+        seconds = timed(lambda data=data: twf.check(data))
+        row(f"`twf.check`, 20,000 images in {name}", f"{seconds:.1f} s", f"{seconds / usual:.2f} × class folders")
+
+
+def research(work: Path) -> None:
+    data, out = write_photos(work / "stream", 200, 50, (32, 32)), work / "runs"
+    for tasks in (5, 50):
+        bench = ["bench", data, "--validation", "--tasks", tasks, "--method", "er", "--out", out / str(tasks), *TINY]
+        row(f"`bench`, 10,000 files in {tasks} tasks", f"{command(*bench):.0f} s")
+        row(f"`report` of {tasks} tasks", f"{command('report', out / str(tasks)):.1f} s")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (scale, update, rates)}
+    parts = {part.__name__: part for part in (scale, readers, research, update, rates)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default=",".join(parts))
     print("| What | Takes | Beside |\n|---|---|---|")

@@ -1,6 +1,6 @@
 """Time a training step on one rank and on two, at one core each, and count the bytes that they exchange.
 
-python benchmarks/ranks.py [--batch-size 32]
+python benchmarks/ranks.py [--method twf] [--backbone cifar-resnet18] [--batch-size 32]
 """
 
 import argparse
@@ -15,16 +15,16 @@ import twf
 from twf.ranks import joined
 
 
-def measure(batch_size: int) -> None:
+def measure(method_name: str, backbone: str, batch_size: int) -> None:
     with joined("cpu") as ranks:
         options = {"batch_size": batch_size, "epochs": 1, "holdout": 0, "compile": "always", "device": "cpu"}
-        learner = twf.Learner("twf", "cifar-resnet18", ranks=ranks, **options)
+        learner = twf.Learner(method_name, backbone, ranks=ranks, **options)
         learner.learn(noise(2 * batch_size, 0))
         learner.progress = watch = Stopwatch(8, learner.runtime.device)
         seconds = watch.time(lambda: learner.learn(noise(16 * batch_size, 2)))
         net, method = learner.model.net, learner.model.method(learner.recipe())
-        for gate in method.gates:
-            gate.renew(1)  # as in the second task
+        for gate in getattr(method, "gates", ()):
+            gate.renew(1 % method.slots)  # as in the second task
         gradients = sum(each.nbytes for part in (net.student, net.head, method) for each in part.parameters())
         if ranks.leads:
             print(json.dumps([seconds, gradients]))
@@ -32,10 +32,12 @@ def measure(batch_size: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--method", default="twf")
+    parser.add_argument("--backbone", default="cifar-resnet18")
     parser.add_argument("--batch-size", type=int, default=32)
     args = parser.parse_args()
     if "RANK" in os.environ:
-        return measure(args.batch_size)
+        return measure(args.method, args.backbone, args.batch_size)
     seconds = {}
     for ranks in (1, 2):
         launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", str(ranks), *sys.argv]
