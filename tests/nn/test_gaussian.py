@@ -37,15 +37,24 @@ def test_removing_images_restores_the_means():
 
 
 def test_statistics_follow_an_affine_drift_of_the_student():
-    (features, labels), (probes, _) = clusters(400), clusters(40_000, seed=1)
+    (features, labels), (probes, shown) = clusters(400), clusters(40_000, seed=1)
     mixing = torch.randn(6, 3, generator=torch.Generator().manual_seed(2)) / 3
 
     def moved(x):
         return torch.cat([x[:, :3] + x @ mixing + 1, x[:, 3:]], 1)
 
-    got, wanted = fitted(features, labels).drifted(probes, moved(probes)[:, :3], 1e-6), fitted(moved(features), labels)
+    got = fitted(features, labels).drifted(probes, moved(probes)[:, :3], shown, 1e-6)
+    wanted = fitted(moved(features), labels)
     torch.testing.assert_close(got.means, wanted.means, atol=0.02, rtol=0)
     torch.testing.assert_close(got.scatter / 400, wanted.scatter / 400, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize(("shown", "share"), [([4] * 16, 1), ([0, 1, 2, 3] * 2, 0.5), ([0, 1, 2, 3] * 4, 0)])
+def test_drift_that_old_images_do_not_witness_widens_the_students_scatter(shown, share):
+    old, (probes, _) = fitted(*clusters(400)).grown(5), clusters(len(shown), seed=1)
+    got = old.drifted(probes, probes[:, :3] + 0.5, torch.tensor(shown), 0.3)
+    wanted = torch.diag(torch.tensor([1.0, 1, 1, 0, 0, 0])) * share  # (2 × 0.5)²
+    torch.testing.assert_close((got.scatter - old.scatter) / old.freedom, wanted, atol=1e-4, rtol=0)
 
 
 def test_calibration_finds_the_true_temperature_of_gaussian_classes():

@@ -36,6 +36,12 @@ def test_the_demo_shows_forgetting_beside_keeping(command):
     assert plain < 35 and ours > 75
 
 
+def test_without_a_memory_the_default_method_keeps_up_with_the_frozen_backbone(tmp_path):
+    options = {"backbone": "resnet18.tv_in1k", "image_size": 64, "compile": "never", "memory": 0}
+    ours, frozen = twf.benchmark(sample(), tmp_path, ["twf-plus", "frozen"], tasks=5, **options)
+    assert ours["class_il"]["faa"] > frozen["class_il"]["faa"] - 2
+
+
 def test_a_resnet_stays_stable_on_unfamiliar_images(tmp_path):
     options = {"backbone": "resnet18.tv_in1k", "image_size": 64, "epochs": 2, "compile": "never", "per_class": 50}
     (run,) = twf.benchmark(sample(), tmp_path, tasks=5, lr=0.012, **options)  # three times the default rate

@@ -11,6 +11,10 @@ from torch import Tensor
 PRIOR_IMAGES = 32
 # The last block tells mirror images apart. For all other classes it is mostly noise, so it gets a small say.
 SIDEDNESS_WEIGHT = 0.5
+# The drift of an old class is known only if this many of its images show it. Otherwise it may be anything up to
+# twice the size of the drift seen elsewhere.
+WITNESSES = 4
+UNSEEN_DRIFT = 2
 
 
 class Discriminant(NamedTuple):
@@ -84,8 +88,16 @@ class Statistics:
         guess = self.means[self.counts > 0].square().mean(0) / 4
         return self._by_block((self.scatter.diagonal() + guess) / (self.freedom + 1))
 
-    def drifted(self, before: Tensor, after: Tensor, ridge: float) -> "Statistics":
-        """Follow an affine fit of how features moved. `after` holds only the student's, which come first."""
+    def _unwitnessed(self, labels: Tensor) -> Tensor:
+        """From 0, if `labels` show every class well enough, to 1, if they show none."""
+        shown = torch.bincount(labels, minlength=len(self.counts)) / self.counts.clamp(max=WITNESSES)
+        return (1 - shown[self.counts > 0]).clamp(min=0).mean()
+
+    def drifted(self, before: Tensor, after: Tensor, labels: Tensor, ridge: float) -> "Statistics":
+        """Follow an affine fit of how features moved. `after` holds only the student's, which come first.
+
+        What the fit cannot know widens the student's scatter, so that the sibling's features decide instead.
+        """
         moving = after.shape[1]
         centre, change = before.mean(0), after - before[:, :moving]
         shift = change.mean(0)
@@ -102,6 +114,8 @@ class Statistics:
         scatter[:, :moving] += scatter @ fit
         scatter[:moving] += fit.T @ scatter
         scatter[:moving, :moving] += residual.T @ residual * (self.freedom / len(x))
+        doubt = self._unwitnessed(labels) * (UNSEEN_DRIFT * change).square().mean(0)
+        scatter.diagonal()[:moving] += doubt * self.freedom
         return replace(self, means=means, scatter=(scatter + scatter.T) / 2)
 
     def discriminant(self, shrinkage: float) -> Discriminant:

@@ -139,7 +139,8 @@ class Gaussian(Readout):
                 labels = torch.from_numpy(sample.labels)
                 evidence = evidence.extended(statistics, before[: len(sample)], labels, settings.shrinkage)
                 if follows:
-                    statistics = statistics.drifted(before, after[:, :moving], settings.drift_ridge)
+                    shown = torch.from_numpy(probes.labels)
+                    statistics = statistics.drifted(before, after[:, :moving], shown, settings.drift_ridge)
                 statistics = statistics.added(after[: len(sample)], labels)
             for start in range(0, len(rest), MOST_PROBES):
                 part = rest.select(slice(start, start + MOST_PROBES))
