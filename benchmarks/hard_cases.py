@@ -28,7 +28,8 @@ def cases(classes: list[list[Path]]) -> Iterator[tuple[str, list[Update], dict[s
     yield "One class an update", usual, {}
     halves = in_pairs([files[:half] for files in usual]) + in_pairs([files[half:] for files in usual])
     yield "Half of each class, and the rest in later updates", halves, {}
-    yield "Memory 0", in_pairs(usual), {"memory": 0}
+    for memory in (len(classes), 0):
+        yield f"Memory {memory}", in_pairs(usual), {"memory": memory}
     uneven = in_pairs([classes[0][:FEW], classes[1], *usual[2:]])
     yield f"{FEW} images of the first class, {len(classes[1]):,} of the second", uneven, {}
 
