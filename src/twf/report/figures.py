@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from PIL import Image
 
 from twf.errors import require
 from twf.report.tables import KINDS, Group
+
+LEGEND_WIDTH = 28  # characters; longer labels would squeeze the plots
+LEGEND_LINE = 0.22  # inches
 
 
 def _canvas(rows: int, columns: int, width: float, height: float, **shared: Any) -> tuple[Any, Any]:
@@ -31,7 +35,11 @@ def _finish(figure: Any, axes: Any) -> bytes:
         axis.grid(alpha=0.25)
         axis.spines[["top", "right"]].set_visible(False)
         axis.locator_params("x", integer=True)
-    for text in figure.legend(*axes[-1, 0].get_legend_handles_labels(), loc="outside right upper", frameon=False).texts:
+    handles, labels = axes[-1, 0].get_legend_handles_labels()
+    labels = [textwrap.fill(label, LEGEND_WIDTH) for label in labels]
+    lines = sum(1 + label.count("\n") for label in labels)
+    figure.set_figheight(max(figure.get_figheight(), LEGEND_LINE * (lines + 1)))
+    for text in figure.legend(handles, labels, loc="outside right upper", frameon=False).texts:
         text.set_parse_math(False)
     return _png(figure)
 

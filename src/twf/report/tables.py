@@ -33,7 +33,7 @@ class Group:
 
     def figure(self, kind: str, metric: str) -> str:
         mean, deviation = self.spread(kind, metric)
-        return "–" if mean is None else f"{mean:.1f}" + ("" if deviation is None else f" ± {deviation:.1f}")
+        return "–" if mean is None else f"{mean:z.1f}" + ("" if deviation is None else f" ± {deviation:.1f}")
 
     def published(self) -> tuple[str, str]:
         key = (self.config["scenario"], self.config["method"])
