@@ -42,6 +42,12 @@ def test_without_a_memory_the_default_method_keeps_up_with_the_frozen_backbone(t
     assert ours["class_il"]["faa"] > frozen["class_il"]["faa"] - 2
 
 
+def test_stored_logits_of_few_classes_do_not_wreck_a_pretrained_resnet(tmp_path):
+    options = {"backbone": "resnet18.tv_in1k", "image_size": 64, "epochs": 2, "compile": "never", "per_class": 50}
+    for run in twf.benchmark(sample(), tmp_path, ["twf", "derpp"], tasks=5, **options):
+        assert run["task_il"]["faa"] > 85, run["method"]
+
+
 def test_a_resnet_stays_stable_on_unfamiliar_images(tmp_path):
     options = {"backbone": "resnet18.tv_in1k", "image_size": 64, "epochs": 2, "compile": "never", "per_class": 50}
     (run,) = twf.benchmark(sample(), tmp_path, tasks=5, lr=0.012, **options)  # three times the default rate

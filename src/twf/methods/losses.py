@@ -30,10 +30,15 @@ def remember_logits(logits: Tensor, live: Tensor) -> dict[str, Tensor]:
     return {"logits": logits, "existed": live.expand_as(logits)}
 
 
-def logit_mse(logits: Tensor, kept: Mapping[str, Tensor]) -> Tensor:
-    """Averaged over the logits that existed when each row was stored."""
+def logit_defaults(resnet: bool, pretrained: bool) -> dict[str, int]:
+    """A mean over few logits is steep. On a pretrained ResNet's large features, SGD overshoots it."""
+    return {"fewest_logits": 10} if resnet and pretrained else {}
+
+
+def logit_mse(logits: Tensor, kept: Mapping[str, Tensor], fewest: int = 1) -> Tensor:
+    """Averaged over the logits that existed when each row was stored, or over `fewest` if that is more."""
     existed = kept["existed"]
-    return (((logits - kept["logits"]).square() * existed).sum(1) / existed.sum(1).clamp(min=1)).mean()
+    return (((logits - kept["logits"]).square() * existed).sum(1) / existed.sum(1).clamp(min=fewest)).mean()
 
 
 def fit_linear(features: Tensor, labels: Tensor, decay: float) -> tuple[Tensor, Tensor, Tensor]:

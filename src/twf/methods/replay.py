@@ -1,10 +1,13 @@
 """Methods that replay a reservoir."""
 
+from typing import Any
+
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from twf.methods.base import Batch, Feed, Method, Step, Task
-from twf.methods.losses import forward_together, logit_columns, logit_mse, masked_ce, remember_logits
+from twf.methods.losses import forward_together, logit_columns, logit_defaults, logit_mse, masked_ce, remember_logits
 from twf.nn.net import Net
 from twf.settings import Options, Weight
 
@@ -41,8 +44,13 @@ class DERpp(Method):
     class Config(Options):
         alpha: Weight = 0.2
         beta: Weight = 0.5
+        fewest_logits: PositiveInt = 1
 
     feed = Feed(memory="reservoir", draws=2)
+
+    @classmethod
+    def defaults(cls, resnet: bool, pretrained: bool) -> dict[str, Any]:
+        return logit_defaults(resnet, pretrained)
 
     def columns(self, net: Net) -> dict[str, Tensor]:
         return logit_columns(net)
@@ -51,6 +59,6 @@ class DERpp(Method):
         logits, *replayed = forward_together(net, new, *old)
         terms = {"new": masked_ce(logits, new.y, net.live)}
         if old:
-            terms["logits"] = self.config.alpha * logit_mse(replayed[0], old[0].kept)
+            terms["logits"] = self.config.alpha * logit_mse(replayed[0], old[0].kept, self.config.fewest_logits)
             terms["labels"] = self.config.beta * masked_ce(replayed[1], old[1].y, net.live)
         return Step(terms, remember_logits(logits, net.live))

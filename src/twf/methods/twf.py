@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from twf.data.augment import move_field
 from twf.methods.base import Batch, Feed, Method, Step, Task
-from twf.methods.losses import logit_columns, logit_mse, masked_ce, remember_logits
+from twf.methods.losses import logit_columns, logit_defaults, logit_mse, masked_ce, remember_logits
 from twf.nn.distill import Noise, Stored, diversity, tap_losses
 from twf.nn.gates import Branches, Factors, Gate
 from twf.nn.net import Net, Tapped
@@ -23,6 +24,7 @@ class TwF(Method):
     class Config(Options):
         alpha: Weight = 0.3
         beta: Weight = 0.9
+        fewest_logits: PositiveInt = 1
         lambda_fp: Weight = 0.005
         lambda_div: Weight = 0.1
         lambda_rep: Weight = 0.1
@@ -46,6 +48,10 @@ class TwF(Method):
         affordable = max(1, GATE_WEIGHT_BUDGET // sum(4 * width**2 for width in channels))
         self.slots = (config.gate_tasks or affordable) if config.task_conditioning else 1
         self.stores_gates = bool(self.gates) and (config.task_conditioning or config.lambda_rep > 0)
+
+    @classmethod
+    def defaults(cls, resnet: bool, pretrained: bool) -> dict[str, Any]:
+        return logit_defaults(resnet, pretrained)
 
     def columns(self, net: Net) -> dict[str, Tensor]:
         shapes = net.tap_shapes if self.stores_gates else []
@@ -79,7 +85,7 @@ class TwF(Method):
         logits, *replayed = tapped.logits.chunk(1 + len(old))
         terms = {"new": masked_ce(logits, new.y, net.current if self.among_current else net.seen)}
         if old:
-            terms["logits"] = config.alpha * logit_mse(replayed[0], old[0].kept)
+            terms["logits"] = config.alpha * logit_mse(replayed[0], old[0].kept, config.fewest_logits)
             terms["labels"] = config.beta * masked_ce(replayed[0], old[0].y, net.seen)
         watch = self._distil(tapped, new, old, net.student.rectified, terms) if config.lambda_fp else {}
         return Step(terms, remember_logits(logits, net.live), watch)

@@ -30,7 +30,13 @@ class TwFPlus(TwF):
         rates: dict[str, Any] = {"lr": 2e-4, "head_lr": 1e-3}
         if resnet:  # with fixed norms nothing else bounds SGD's steps, and unfamiliar images make them diverge
             rates = {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3, "clip": 20}
-        return {"readout": "gaussian", "norm_statistics": "fixed", "min_steps": 16, **rates}
+        return {
+            "readout": "gaussian",
+            "norm_statistics": "fixed",
+            "min_steps": 16,
+            **rates,
+            **super().defaults(resnet, pretrained),
+        }
 
     def begin(self, task: Task) -> None:
         """A random head's first gradients would bend good features; a fitted one asks only for what they lack."""
