@@ -51,6 +51,7 @@ class _Log(Progress):
 
 @dataclass
 class Run:
+    label: str  # tells it from the benchmark's other runs
     options: dict[str, Any]  # Learner's
     protocol: dict[str, Any]
     stream: Stream
@@ -88,7 +89,7 @@ class Run:
         scorer, initial = Scorer(stream), self._initial() if self.protocol["drift"] else None
         # A method that restarts on all data, as joint does, needs only its last update.
         ends = [len(stream.tasks)] if self.recipe.method.feed.restarts else list(range(1, len(stream.tasks) + 1))
-        with progress.task(f"{self.recipe.settings.method}, seed {self.recipe.settings.seed}", len(ends)) as advance:
+        with progress.task(self.label, len(ends)) as advance:
             advance(len(rows))
             for start, end in list(zip([0, *ends], ends, strict=False))[len(rows) :]:
                 began, log.epochs = time.perf_counter(), []

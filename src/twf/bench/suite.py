@@ -75,16 +75,15 @@ def benchmark(
     varied = {key.rpartition(".")[2] for key, values in grid.items() if len(values) > 1}
     protocol = {"scenario": preset and preset.name, "validation": validation, "drift": drift, "per_class": per_class}
     runs: dict[str, Run] = {}
-    labels: dict[str, str] = {}
     for each, settings in zip(plans, checked, strict=True):
         for seed in range(settings.seed, settings.seed + seeds):
             stream = corpus.stream(settings.image_size, seed)
             complete = {**each, "seed": seed, "holdout": 0}
             if preset:
                 complete = preset.completed(complete, stream, data, per_class, pretrain_epochs, progress, ranks)
-            run = Run(complete, protocol, stream, out)
             tried = [f"{key}={each[key]}" for key in each if key in varied]
-            runs[run.name], labels[run.name] = run, " ".join([settings.method, *tried, f"seed={seed}"])
+            run = Run(" ".join([settings.method, *tried, f"seed={seed}"]), complete, protocol, stream, out)
+            runs[run.name] = run
 
     pending = ranks.collect([name for name, run in runs.items() if ranks.leads and not run.finished])
     failures = []
@@ -92,7 +91,7 @@ def benchmark(
         try:
             runs[name].execute(progress)
         except TrainingError as error:  # a grid point that diverges must not hold up the rest
-            failures.append(f"{labels[name]}: {error}")
+            failures.append(f"{runs[name].label}: {error}")
             progress.note(failures[-1])
         _gather_results(out)
     failures = ranks.collect(failures)
