@@ -42,6 +42,7 @@ def one_step(ranks=ALONE):
 def every_method(out):
     with joined("cpu") as ranks:
         students = {"one-step": one_step(ranks), **{method: learner(method, ranks=ranks) for method in METHODS}}
+        students["twf-plus"].configure(full_rate_loss=5)  # each rank sees another loss
         for name, student in students.items():
             for names in ("ab", "cde") if name in METHODS else ():
                 student.learn(labelled(names, 11))

@@ -46,7 +46,10 @@ class RecordedGraph(TorchDispatchMode):
 
 @pytest.mark.parametrize(
     ("method", "options"),
-    [*((name, {}) for name in METHODS if name != "frozen"), ("twf-plus", {"optimizer": "adamw", "resident": False})],
+    [
+        *((name, {}) for name in METHODS if name != "frozen"),
+        ("twf-plus", {"optimizer": "adamw", "full_rate_loss": 5, "resident": False}),
+    ],
 )
 def test_a_replayed_graph_trains_as_eager_steps_do(method, options, monkeypatch):
     options, resident = (
@@ -67,10 +70,11 @@ def test_a_replayed_graph_trains_as_eager_steps_do(method, options, monkeypatch)
 
 class Interrupter(twf.Progress):
     def __init__(self, at=None):
-        self.at, self.epochs = at, []
+        self.at, self.epochs, self.last = at, [], None
 
     def epoch(self, record):
         self.epochs.append(record["epoch"])
+        self.last = record
         if record["epoch"] == self.at:
             raise KeyboardInterrupt
 
@@ -127,6 +131,19 @@ def test_a_small_update_gets_more_epochs_unless_they_are_given():
     student.learn(labelled("c", 8))
     assert student.progress.epochs == [0, 1, 2, 0, 1]
     assert [twf.Learner(epochs=epochs).recipe().settings.min_steps for epochs in (None, 1)] == [16, 0]
+
+
+@pytest.mark.parametrize("full_rate_loss", [0, 1e-6, 20])
+def test_the_backbone_slows_in_proportion_to_a_low_loss(full_rate_loss):
+    student = taught("ab", holdout=0, precision="float32", progress=Interrupter())
+    before = tensors(student)
+    student.configure(optimizer="adamw", lr=0.01, epochs=1, full_rate_loss=full_rate_loss)
+    student.learn(labelled("cd", 4))  # Adam's first step moves a weight by the rate itself
+    after = tensors(student)
+    weights = [name for name in before if name.startswith("student/student") and before[name].ndim == 4]
+    moved = max(float((after[name] - before[name]).abs().max()) for name in weights)
+    share = student.progress.last["new"] / 20 if full_rate_loss == 20 else 1
+    assert moved == pytest.approx(0.01 * share, rel=1e-2)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -55,6 +55,7 @@ class TrainingStep:
         self.optimizers = _optimizers(net, method, settings, device)
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         self.rates = [(group["lr"], group["full_lr"]) for group in groups]
+        self.backbone_rate = groups[0]["lr"]
 
         self.resident = stays_on_device(data, device)
         self.pixels = data.pixels(slice(None) if self.resident else np.zeros(settings.batch_size, int)).to(device)
@@ -87,6 +88,9 @@ class TrainingStep:
         loss.backward()
         if self.clip:
             nn.utils.clip_grad_norm_(self.objective.net.student.parameters(), self.clip)
+        if step.pace is not None:
+            self.runtime.ranks.average(step.pace)
+            self.backbone_rate.mul_(step.pace)
         for optimizer in self.optimizers:
             optimizer.step()
             optimizer.zero_grad()

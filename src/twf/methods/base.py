@@ -45,6 +45,7 @@ class Step(NamedTuple):
     terms: Mapping[str, Tensor]  # named and weighted; the engine sums them
     remember: Mapping[str, Tensor] = NOTHING  # columns for the new images, should the reservoir take them
     watch: Mapping[str, Tensor] = NOTHING  # logged, not trained on
+    pace: Tensor | None = None  # a factor on the backbone's rate in this step
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from twf.memory import balanced_choice
-from twf.methods.base import Feed, Task
+from twf.methods.base import Batch, Feed, Step, Task
 from twf.methods.losses import fit_linear, remember_logits, set_head
 from twf.methods.twf import TwF
+from twf.nn.net import Net
 from twf.settings import Weight
 
 WARM_UP_DECAY = 0.05
@@ -20,6 +21,7 @@ class TwFPlus(TwF):
         alpha: Weight = 0
         lambda_rep: Weight = 0
         task_conditioning: bool = False
+        full_rate_loss: Weight = 0
 
     feed = Feed(memory="chosen", draws=1, sibling=True)
 
@@ -27,7 +29,7 @@ class TwFPlus(TwF):
     def defaults(cls, resnet: bool, pretrained: bool) -> dict[str, Any]:
         if not pretrained:
             return {"readout": "gaussian"}
-        rates: dict[str, Any] = {"lr": 2e-4, "head_lr": 1e-3}
+        rates: dict[str, Any] = {"lr": 4e-4, "head_lr": 1e-3, "full_rate_loss": 1}
         if resnet:  # with fixed norms nothing else bounds SGD's steps, and unfamiliar images make them diverge
             rates = {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3, "clip": 20}
         return {
@@ -47,6 +49,11 @@ class TwFPlus(TwF):
         images = images.select(balanced_choice(images.labels, images.ids, most))
         features = task.over(task.frozen_net().features, images)
         set_head(task.net, *fit_linear(features, torch.from_numpy(images.labels), WARM_UP_DECAY))
+
+    def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:
+        """Adam takes full steps even where there is little to learn, and those wear good features down."""
+        step, full = super().loss(net, new, old), self.config.full_rate_loss
+        return step._replace(pace=(step.terms["new"].detach() / full).clamp(max=1)) if full else step
 
     def finish(self, task: Task) -> None:
         super().finish(task)
