@@ -57,6 +57,7 @@ def test_a_replayed_graph_trains_as_eager_steps_do(method, options, monkeypatch)
         options.get("resident", True),
     )
     monkeypatch.setattr(Noise, "pools", staticmethod(lambda device: False))
+    monkeypatch.setattr(step, "fuses_sgd", lambda device: True)
     eager = taught("ab", "cd", method=method, epochs=3, precision="float32", **options)
     monkeypatch.setattr(train, "captures_graphs", lambda task: True)
     monkeypatch.setattr(step, "stays_on_device", lambda data, device: resident)

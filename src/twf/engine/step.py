@@ -34,6 +34,11 @@ def stays_on_device(data: Images, device: torch.device) -> bool:
     return device.type == "cuda" and len(data) * data.size**2 * 3 < RESIDENT_SHARE * torch.cuda.mem_get_info()[0]
 
 
+def fuses_sgd(device: torch.device) -> bool:
+    """On a CPU the fused kernel first copies each channels-last gradient, which takes longer than the update."""
+    return device.type != "cpu"
+
+
 class TrainingStep:
     """Reads its inputs from tensors that stay in place, and never waits for the device."""
 
@@ -124,8 +129,8 @@ def _optimizers(net: Net, method: Method, settings: Settings, device: torch.devi
     optimizers: list[torch.optim.Optimizer] = [
         torch.optim.AdamW(main, fused=True, capturable=device.type == "cuda")
         if settings.optimizer == "adamw"
-        else torch.optim.SGD(main, momentum=settings.momentum, fused=True)
+        else torch.optim.SGD(main, momentum=settings.momentum, fused=fuses_sgd(device))
     ]
     if plain := [group(parameters, rate) for parameters, rate in method.sgd_groups() if parameters]:
-        optimizers.append(torch.optim.SGD(plain, fused=True))
+        optimizers.append(torch.optim.SGD(plain, fused=fuses_sgd(device)))
     return optimizers
