@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import typer
 
-from twf.cli import everyday, research, upkeep
+from twf.cli import learning, research, serving, upkeep
 from twf.errors import TwfError, UpdateRefusedError
 
 REFUSED = 3
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (*everyday.COMMANDS, *upkeep.COMMANDS, *research.COMMANDS):
+for command in (*learning.COMMANDS, *serving.COMMANDS, *upkeep.COMMANDS, *research.COMMANDS):
     app.command()(command)
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
 from twf.methods.base import Batch
 from twf.nn.net import Net
+from twf.settings import Options
 
 EXCLUDED = -1e9  # finite, so that a zero target times an excluded logit is zero
 
@@ -20,6 +22,10 @@ def masked_ce(logits: Tensor, labels: Tensor, classes: Tensor) -> Tensor:
 def forward_together(net: Net, *batches: Batch) -> tuple[Tensor, ...]:
     """One forward pass; each batch's logits."""
     return net(torch.cat([batch.x for batch in batches])).chunk(len(batches))
+
+
+class StoredLogitOptions(Options):
+    fewest_logits: PositiveInt = 1
 
 
 def logit_columns(net: Net) -> dict[str, Tensor]:

@@ -3,13 +3,20 @@
 from typing import Any
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor
 
 from twf.methods.base import Batch, Feed, Method, Step, Task
-from twf.methods.losses import forward_together, logit_columns, logit_defaults, logit_mse, masked_ce, remember_logits
+from twf.methods.losses import (
+    StoredLogitOptions,
+    forward_together,
+    logit_columns,
+    logit_defaults,
+    logit_mse,
+    masked_ce,
+    remember_logits,
+)
 from twf.nn.net import Net
-from twf.settings import Options, Weight
+from twf.settings import Weight
 
 
 class ER(Method):
@@ -41,10 +48,9 @@ class ERACE(Method):
 class DERpp(Method):
     """Dark Experience Replay++ (Buzzega et al., 2020)."""
 
-    class Config(Options):
+    class Config(StoredLogitOptions):
         alpha: Weight = 0.2
         beta: Weight = 0.5
-        fewest_logits: PositiveInt = 1
 
     feed = Feed(memory="reservoir", draws=2)
 

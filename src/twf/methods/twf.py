@@ -5,26 +5,24 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from twf.data.augment import move_field
 from twf.methods.base import Batch, Feed, Method, Step, Task
-from twf.methods.losses import logit_columns, logit_defaults, logit_mse, masked_ce, remember_logits
+from twf.methods.losses import StoredLogitOptions, logit_columns, logit_defaults, logit_mse, masked_ce, remember_logits
 from twf.nn.distill import Noise, Stored, diversity, tap_losses
 from twf.nn.gates import Branches, Factors, Gate
 from twf.nn.net import Net, Tapped
-from twf.settings import Count, Options, Positive, Settings, Weight
+from twf.settings import Count, Positive, Settings, Weight
 
 GATE_WEIGHT_BUDGET = 16_000_000  # per-task gate weights that are kept, unless `gate_tasks` says otherwise
 WIDE_OPEN = 1e3
 
 
 class TwF(Method):
-    class Config(Options):
+    class Config(StoredLogitOptions):
         alpha: Weight = 0.3
         beta: Weight = 0.9
-        fewest_logits: PositiveInt = 1
         lambda_fp: Weight = 0.005
         lambda_div: Weight = 0.1
         lambda_rep: Weight = 0.1

@@ -1,8 +1,6 @@
-"""learn, predict, evaluate, check and export."""
+"""predict, evaluate and export."""
 
-import contextlib
 import csv
-import dataclasses
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,92 +10,11 @@ from typer import Argument, Exit, Option
 
 import twf
 from twf.cli import options as o
-from twf.errors import ModelError, SettingsError, UpdateRefusedError
-from twf.results import Prediction, Update
+from twf.errors import SettingsError
+from twf.results import Prediction
 
 if TYPE_CHECKING:
     from twf.learner import Learner
-
-
-def learn(
-    model: o.ModelDirectory,
-    data: o.Data,
-    method: Annotated[
-        str | None, Option(metavar="M", help="twf-plus (default), frozen, twf, ... or module:Class.")
-    ] = None,
-    backbone: o.Backbone = None,
-    weights: o.Weights = None,
-    image_size: o.ImageSize = None,
-    memory: o.MemorySize = None,
-    epochs: o.Epochs = None,
-    batch_size: o.BatchSize = None,
-    seed: o.Seed = None,
-    device: o.Device = "auto",
-    precision: o.Precision = "auto",
-    settings: o.Set = None,
-    validation: Annotated[Path | None, Option(metavar="DATA", help="Measure the update on these images.")] = None,
-    max_drop: Annotated[
-        float | None, Option(metavar="POINTS", min=0, help="Refuse, with exit code 3, if old classes lose more.")
-    ] = None,
-    skip_bad: o.SkipBad = False,
-    json: o.Json = False,
-) -> None:
-    """Create MODEL from DATA, or teach it DATA's classes."""
-    from twf.store import Store
-
-    given = o.assignments(
-        settings, image_size=image_size, memory=memory, epochs=epochs, batch_size=batch_size, seed=seed
-    )
-    given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
-    o.must_exist(data, validation, weights)
-    store = Store(model)
-    store.states()
-
-    from twf.cli.display import progress_for
-    from twf.ranks import joined
-
-    with joined(device) as ranks, store.locked() if ranks.leads else contextlib.nullcontext():
-        ranks.wait()
-        latest = [state.identity for state in store.states()[-1:]]
-        if any(other != latest for other in ranks.collect([latest])):
-            raise ModelError(f"the processes see different models at {model}; it must be on storage that all share")
-        given |= {"progress": progress_for(ranks.leads), "ranks": ranks}
-        learner = twf.load(model, **given) if latest else twf.Learner(**given)
-        refused: UpdateRefusedError | None = None
-        try:
-            update = learner.learn(
-                data, validation=validation, max_drop=max_drop, skip_bad=skip_bad, resume_file=store.resume_file
-            )
-        except UpdateRefusedError as refusal:
-            update, refused = refusal.update, refusal
-        if refused is None:
-            learner.save(model)
-        elif ranks.leads:
-            store.resume_file.unlink(missing_ok=True)
-    if ranks.leads:  # its exit code speaks for the job
-        _show_update(update, refused is None, json)
-        if refused is not None:
-            raise refused
-
-
-def _show_update(update: Update, accepted: bool, json: bool) -> None:
-    from twf.cli.display import percent, print_json, print_table, say
-
-    if json:
-        return print_json({"accepted": accepted, **dataclasses.asdict(update)})
-    counts = {"met before": update.repeated, "relabelled": update.relabelled, "more held back": update.held_back}
-    remarks = ", ".join(f"{count} {what}" for what, count in {**counts, "skipped": update.skipped}.items() if count)
-    say(f"Update {update.number}: {update.images} images{f' ({remarks})' if remarks else ''} in {update.seconds:.0f} s")
-    say(f"New classes: {', '.join(update.new_classes) or 'none'}")
-    changes = {name: change for name, change in (("old classes", update.old), ("new classes", update.new)) if change}
-    if not changes:
-        return say("No images to measure the update on; give --validation.")
-    rows = [(name, percent(change.before), percent(change.after), change.images) for name, change in changes.items()]
-    print_table(["Accuracy", "Before", "After", f"{update.measured_on.capitalize()} images"], rows)
-    if update.regressions:
-        lost = [(r.name, r.mistaken_for, percent(r.before), percent(r.after), r.images) for r in update.regressions]
-        say("")
-        print_table(["Lost most", "Now mistaken for", "Before", "After", "Images"], lost, text_columns=2)
 
 
 def _open(model: Path, backbone: str | None, device: str, precision: str) -> "Learner":
@@ -203,28 +120,6 @@ def evaluate(
         say(f"Skipped {result.skipped} unreadable image(s)")
 
 
-def check(data: o.Data, json: o.Json = False) -> None:
-    """Count DATA's images, and find bad, contradictory and leaked ones. Exits with 1 if there are any."""
-    from twf.cli.display import Bars, print_json, print_table, say
-
-    o.must_exist(data)
-    found = twf.check(data, progress=Bars())
-    if json:
-        print_json({"ok": found.ok, **dataclasses.asdict(found)})
-    else:
-        classes = sorted({name for counts in found.counts.values() for name in counts})
-        rows = ([name, *(counts.get(name, 0) for counts in found.counts.values())] for name in classes)
-        print_table(["Class", *map(str.capitalize, found.counts)], rows)
-        problems = [
-            *(f"Unreadable: {name}: {reason}" for name, reason in found.bad.items()),
-            *(f"One image under different labels: {', '.join(names)}" for names in found.conflicts),
-            *(f"One image in both train and test: {', '.join(names)}" for names in found.leaks),
-        ]
-        say("\n".join(["", *(f"Note: {note}" for note in found.notes), *(problems or ["No problems found."])]))
-    if not found.ok:
-        raise Exit(1)
-
-
 def export(
     model: o.ModelDirectory,
     out: Annotated[Path, Argument(metavar="OUT.onnx")],
@@ -242,4 +137,4 @@ def export(
     say(f"ONNX Runtime agrees to within {difference:.0e}")
 
 
-COMMANDS = (learn, predict, evaluate, check, export)
+COMMANDS = (predict, evaluate, export)
