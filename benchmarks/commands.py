@@ -1,6 +1,6 @@
 """Time the commands and the Python entry points on small and large inputs, each beside what it should be compared to.
 
-    python benchmarks/commands.py [--only scale,readers,research,update,rates]
+    python benchmarks/commands.py [--only scale,readers,research,update,wide,rates]
 
 All images are generated. The pretrained backbones are downloaded.
 """
@@ -78,6 +78,13 @@ def update(work: Path) -> None:
         "default `learn` of 300 photos, memory full", f"{seconds:.0f} s", f"{seconds / apart(yardstick):.0f} yardsticks"
     )
     start(work)
+
+
+def wide(work: Path) -> None:
+    """The readout's cost grows with the cube of the features' number, and a ResNet-50 gives it 7,168."""
+    model, weeks = work / "wide", [write_photos(work / f"few{n}", 4, 16, (348, 348), n) for n in (0, 1)]
+    command("learn", model, weeks[0], "--backbone", "resnet50.tv_in1k", "--epochs", 1)
+    row("`learn` of 64 photos, one epoch of ResNet-50 at 224 px", f"{command('learn', model, weeks[1]):.0f} s")
 
 
 def start(work: Path) -> None:
@@ -169,10 +176,11 @@ def research(work: Path) -> None:
         bench = ["bench", data, "--validation", "--tasks", tasks, "--method", "er", "--out", out / str(tasks), *TINY]
         row(f"`bench`, 10,000 files in {tasks} tasks", f"{command(*bench):.0f} s")
         row(f"`report` of {tasks} tasks", f"{command('report', out / str(tasks)):.1f} s")
+    row("`pretrain`, 10,000 files", f"{command('pretrain', data, '--out', out / 'tiny.safetensors', *TINY):.0f} s")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (scale, readers, research, update, rates)}
+    parts = {part.__name__: part for part in (scale, readers, research, update, wide, rates)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default=",".join(parts))
     print("| What | Takes | Beside |\n|---|---|---|")

@@ -1,10 +1,12 @@
+import functools
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from twf.nn.calibration import Evidence
-from twf.nn.gaussian import Statistics
+from twf.nn.gaussian import Statistics, _ridge_fit
 
 
 def clusters(count, seed=0, classes=4, width=6, spread=2.0):
@@ -47,6 +49,18 @@ def test_statistics_follow_an_affine_drift_of_the_student():
     wanted = fitted(moved(features), labels)
     torch.testing.assert_close(got.means, wanted.means, atol=0.02, rtol=0)
     torch.testing.assert_close(got.scatter / 400, wanted.scatter / 400, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [5, 50])
+def test_the_ridge_fit_is_the_same_with_few_rows_and_many(rows):
+    x, y = clusters(rows, width=12)[0].double().split([9, 3], 1)
+    wanted = torch.linalg.inv(x.T @ x + 2 * torch.eye(9)) @ x.T @ y
+    torch.testing.assert_close(functools.reduce(torch.matmul, _ridge_fit(x, y, 2)), wanted)
+
+
+def test_distances_need_no_discriminant():
+    statistics, (features, _) = fitted(*clusters(60)), clusters(10, seed=1)
+    torch.testing.assert_close(statistics.distances(features, 0.2), statistics.discriminant(0.2).distances(features))
 
 
 @pytest.mark.parametrize(("shown", "share"), [([4] * 16, 1), ([0, 1, 2, 3] * 2, 0.5), ([0, 1, 2, 3] * 4, 0)])

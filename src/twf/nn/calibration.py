@@ -46,7 +46,7 @@ class Evidence(NamedTuple):
             held = (folds == fold) & known[labels]
             if not held.any():
                 continue
-            distances = rest.discriminant(shrinkage).distances(features[held])
+            distances = rest.distances(features[held], shrinkage)
             scores.append(novelty(distances, known.nonzero()[:, 0]))
             if known.sum() > 1:
                 losses += _losses(-distances[:, :-1].masked_fill(~known, torch.inf), labels[held])

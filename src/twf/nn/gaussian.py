@@ -25,8 +25,20 @@ class Discriminant(NamedTuple):
     means: Tensor  # whitened; the last row is the origin, which gives novelty a reference even with one class
 
     def distances(self, features: Tensor) -> Tensor:
-        z = (features - self.centre) @ self.whiten
-        return (z.square().sum(1, keepdim=True) - 2 * z @ self.means.T + self.means.square().sum(1)).clamp(min=0)
+        return _squared_distances((features - self.centre) @ self.whiten, self.means)
+
+
+def _squared_distances(points: Tensor, means: Tensor) -> Tensor:
+    return (points.square().sum(1, keepdim=True) - 2 * points @ means.T + means.square().sum(1)).clamp(min=0)
+
+
+def _ridge_fit(x: Tensor, y: Tensor, penalty: float) -> list[Tensor]:
+    """Factors whose product is the fit. With fewer rows than features, there are two thin ones."""
+    wide = len(x) < x.shape[1]
+    gram = x @ x.T if wide else x.T @ x
+    gram.diagonal().add_(penalty)
+    solved = torch.cholesky_solve(y if wide else x.T @ y, torch.linalg.cholesky(gram))
+    return [x.T, solved] if wide else [solved]
 
 
 def novelty(distances: Tensor, known: Tensor) -> Tensor:
@@ -105,27 +117,48 @@ class Statistics:
         between = (known - known.mean(0)).square().mean(0)
         scale = self._by_block(self._scale().square() + between)
         x, y = (before - centre) / scale, change - shift
-        gram = x.T @ x / len(x)
-        gram.diagonal().add_(ridge + PRIOR_IMAGES / len(x))
-        fit = torch.cholesky_solve(x.T @ y / len(x), torch.linalg.cholesky(gram))
-        residual, fit = y - x @ fit, fit / scale[:, None]
+        first, *rest = _ridge_fit(x, y, ridge * len(x) + PRIOR_IMAGES)
+        first = first / scale[:, None]
+
+        def drift(rows: Tensor) -> Tensor:
+            return torch.linalg.multi_dot([rows, first, *rest])
+
+        residual = y - drift(before - centre)
         means, scatter = self.means.clone(), self.scatter.clone()
-        means[:, :moving] += (shift + (self.means - centre) @ fit) * (self.counts > 0)[:, None]
-        scatter[:, :moving] += scatter @ fit
-        scatter[:moving] += fit.T @ scatter
+        means[:, :moving] += (shift + drift(self.means - centre)) * (self.counts > 0)[:, None]
+        pulled = drift(self.scatter)
+        scatter[:, :moving] += pulled
+        scatter[:moving] += pulled.T
+        scatter[:moving, :moving] += drift(pulled.T)
         scatter[:moving, :moving] += residual.T @ residual * (self.freedom / len(x))
         doubt = self._unwitnessed(labels) * (UNSEEN_DRIFT * change).square().mean(0)
         scatter.diagonal()[:moving] += doubt * self.freedom
         return replace(self, means=means, scatter=(scatter + scatter.T) / 2)
 
-    def discriminant(self, shrinkage: float) -> Discriminant:
+    def _factor(self, shrinkage: float) -> Tensor:
+        """The Cholesky factor of the shrunk covariance."""
         scale = self._scale()
         scale[-self.widths[-1] :] /= SIDEDNESS_WEIGHT
         trust = (1 - shrinkage) / (self.freedom + PRIOR_IMAGES)
-        covariance = self.scatter / scale[:, None] / scale * trust
-        covariance.diagonal().add_(1 - trust * self.freedom)
-        factor = torch.linalg.cholesky(covariance)
-        whiten = torch.linalg.solve_triangular(factor, torch.diag(1 / scale), upper=False).T.contiguous()
+        covariance = self.scatter * trust
+        covariance.diagonal().add_((1 - trust * self.freedom) * scale.square())
+        return torch.linalg.cholesky(covariance)
+
+    def _centred(self) -> tuple[Tensor, Tensor]:
+        """The classes' centre, and their means and the origin as seen from it."""
         centre = self.means[self.counts > 0].mean(0)
-        means = torch.cat([self.means, torch.zeros_like(centre)[None]])
-        return Discriminant(centre, whiten, (means - centre) @ whiten)
+        return centre, torch.cat([self.means, torch.zeros_like(centre)[None]]) - centre
+
+    def discriminant(self, shrinkage: float) -> Discriminant:
+        centre, means = self._centred()
+        whiten = _whitened(torch.eye(len(centre)), self._factor(shrinkage)).contiguous()
+        return Discriminant(centre, whiten, means @ whiten)
+
+    def distances(self, features: Tensor, shrinkage: float) -> Tensor:
+        """The discriminant's, without the inverse, which is most of its cost."""
+        (centre, means), factor = self._centred(), self._factor(shrinkage)
+        return _squared_distances(_whitened(features - centre, factor), _whitened(means, factor))
+
+
+def _whitened(rows: Tensor, factor: Tensor) -> Tensor:
+    return torch.linalg.solve_triangular(factor.T, rows, upper=True, left=False)
