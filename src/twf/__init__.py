@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from twf.pretraining import pretrain as pretrain
     from twf.progress import Progress as Progress
 
-__version__ = "0.1.1"
+__version__ = "0.1.2"
 
 # Imported on first use, so that `twf --help` does not wait for torch.
 _HOMES = {
