@@ -44,6 +44,15 @@ def fingerprint(pixels: np.ndarray) -> int:
     return int.from_bytes(hashlib.sha256(np.ascontiguousarray(pixels).data).digest()[:8], "little", signed=True)
 
 
+def public_id(key: int) -> str:
+    """An id as users see it. JSON's readers would round the number."""
+    return key.to_bytes(8, signed=True).hex()
+
+
+def private_id(text: str) -> int:
+    return int.from_bytes(bytes.fromhex(text), signed=True)
+
+
 def labelled_ids(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """One number for an image under a label. Ids are random, so sums do not collide."""
     return ids + labels
