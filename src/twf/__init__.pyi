@@ -4,8 +4,8 @@ from .data.check import Findings as Findings
 from .data.check import check as check
 from .errors import TwfError as TwfError
 from .errors import UpdateRefusedError as UpdateRefusedError
+from .inference.export import export as export
 from .learner import Learner as Learner
-from .learner import export as export
 from .model.predictor import Predictor as Predictor
 from .results import Change as Change
 from .results import Evaluation as Evaluation

@@ -16,7 +16,6 @@ from twf.data.read import read_labelled, read_unlabelled
 from twf.data.source import Split
 from twf.engine.checkpoint import Checkpoint
 from twf.errors import BadImagesError, ModelError, SettingsError
-from twf.inference.export import write_onnx
 from twf.inference.predict import Inference
 from twf.methods import MethodSpec
 from twf.model.knowledge import Parts
@@ -231,11 +230,6 @@ class Learner:
         state = model.knowledge.state
         context = [state.model_dump_json(), recipe.values, images.classes, checks is None, self.runtime.precision]
         return hashlib.sha256(json.dumps(context).encode() + images.ids.tobytes() + images.labels.tobytes()).hexdigest()
-
-
-def export(learner: Learner, path: StrPath) -> float:
-    """Write `learner` as ONNX; return the largest difference between ONNX Runtime's outputs and torch's."""
-    return write_onnx(learner.model, path)
 
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:

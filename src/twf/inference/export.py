@@ -6,24 +6,27 @@ import logging
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from twf.data.decode import View, decode, resize_rule
 from twf.errors import TwfError, first_line, require
-from twf.model.model import Model
 from twf.model.predictor import Predictor
 from twf.runtime.files import StrPath, write_atomically
 from twf.runtime.licences import described
 
+if TYPE_CHECKING:
+    from twf.learner import Learner
+
 TOLERANCE = 2e-3
 
 
-def write_onnx(model: Model, path: StrPath) -> float:
-    """Return the largest difference between ONNX Runtime's outputs and torch's."""
+def export(learner: "Learner", path: StrPath) -> float:
+    """Write `learner` as ONNX; return the largest difference between ONNX Runtime's outputs and torch's."""
     runtime, _ = require("onnxruntime", "export"), require("onnxscript", "export")
+    model = learner.model
     module, view = model.module(), View.of(model.settings)
     rng = np.random.default_rng(0)
     probes = np.stack([decode(rng.integers(0, 256, (side, side, 3), np.uint8), view) for side in range(5, 40, 5)])
