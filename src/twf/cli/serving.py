@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 import twf
 from twf.cli import options as o
 from twf.cli.display import Bars, percent, print_json, print_table, say
+from twf.data.sheets import spreadsheet_row
 from twf.errors import SettingsError
 from twf.results import Prediction
 from twf.runtime.licences import described
@@ -59,8 +60,6 @@ def _print_lines(predictions: Iterable[Prediction], top: int) -> None:
 
 
 def _print_csv(predictions: Iterable[Prediction], top: int) -> None:
-    from twf.report.cells import spreadsheet_row
-
     writer = csv.writer(sys.stdout, lineterminator="\n")
     ranks = [f"{column}_{rank}" for rank in range(2, top + 1) for column in ("label", "probability")]
     writer.writerow(["path", "label", "probability", "novelty", "error", *ranks])

@@ -8,11 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from twf.data.folders import File, Folder, scan_directory
+from twf.data.folders import File, Folder, scan_directory, scan_zip
 from twf.data.splits import role_of
 from twf.errors import DataError
 
 SEARCH_DEPTH = 3
+PROBES = 200
+IN_ZIP = re.compile(r"(.+\.zip)[/\\](.+)", re.IGNORECASE)
 ELSEWHERE = re.compile(r"/|[a-z]\w*:/", re.IGNORECASE)  # an absolute path, a drive or a URL
 UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")  # Label Studio puts it before the file's name
 
@@ -23,6 +25,7 @@ class Finder:
         self.beside = str(Path(manifest.name).parent) if home is None else home.name
         self._own_prefix = f"{Path(self.beside).resolve().name}/"  # paths written from one folder up
         self.on_disk = isinstance(manifest.as_path(), Path)
+        self._zips: dict[str, dict[str, File]] = {}
 
     def knows(self, cell: str) -> bool:
         return bool(self._ending_in(cell))
@@ -44,6 +47,26 @@ class Finder:
             files.append(file or File(self._joined(path), self._joined(path)))
         return files
 
+    def rebased(self, cells: list[str]) -> list[str]:
+        """Paths as twf printed them, from a working directory that it did not record, as paths from the manifest."""
+        if not self.on_disk:
+            return cells
+        here = Path(self.beside).resolve()
+        relative = [cell.replace("\\", "/") for cell in cells if not Path(cell).is_absolute()]
+        sample = relative[:: len(relative) // PROBES + 1]
+        hits = {
+            base: frozenset(os.path.realpath(base / path) for path in sample if self._exact(str(base / path)))
+            for base in (here, Path.cwd(), *here.parents)
+        }
+        best = max(hits, key=lambda base: len(hits[base]))
+        if rivals := [base for base, found in hits.items() if len(found) == len(hits[best]) and found != hits[best]]:
+            raise DataError(
+                f"{self.manifest.name}: its paths lead to different images from {best} and from {rivals[0]}; "
+                "make them absolute"
+            )
+        paths = (best / cell for cell in cells)
+        return [str(path.relative_to(here) if path.is_relative_to(here) else path) for path in paths]
+
     def _joined(self, path: str) -> str:
         """Spelled as a scan of the folder would spell it."""
         return os.path.join(self.beside, Path(path)) if self._home else str(Path(self.beside, path))  # noqa: PTH118
@@ -52,7 +75,15 @@ class Finder:
         if not self.on_disk:
             return next((file for folder, file in self._ending_in(path) if not folder), None)
         name = self._joined(path)
-        return File(name, name) if os.path.isfile(name) else None  # noqa: PTH113 (Path's raises on a long name)
+        return File(name, name) if os.path.isfile(name) else self._zipped(name)  # noqa: PTH113 (Path's can raise)
+
+    def _zipped(self, name: str) -> File | None:
+        """A path may go on inside a zip, as those that twf prints do."""
+        if not (match := IN_ZIP.fullmatch(name)) or not os.path.isfile(match[1]):  # noqa: PTH113
+            return None
+        if (archive := str(Path(match[1]))) not in self._zips:
+            self._zips[archive] = {file.name: file for file in scan_zip(Path(archive)).all_images()}
+        return self._zips[archive].get(f"{archive}/{Path(match[2]).as_posix()}")
 
     def _search(self, path: str, role: str | None, below: bool) -> File | None:
         tails = [path]

@@ -8,7 +8,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from twf.report.cells import latex_cell, markdown_cell, spreadsheet_row
+from twf.data.sheets import spreadsheet_row
+from twf.report.cells import latex_cell, markdown_cell
 from twf.report.published import PUBLISHED
 
 Result = dict[str, Any]
