@@ -9,6 +9,7 @@ from typing import Any
 from PIL import Image
 
 from twf.data.folders import File
+from twf.data.frames import frame_images, is_frame, is_series, listed, read_frame
 from twf.data.layout import image_tables, read_tree, scan
 from twf.data.manifest import MANIFEST_SUFFIXES, read_manifest
 from twf.data.opening import is_file
@@ -23,8 +24,10 @@ KINDS = "a folder of class folders, a zip, a CSV, TSV or JSON Lines manifest, or
 
 def read_labelled(data: Any, split: Split, labels: Any = None) -> Source:
     """Where `data` has splits, `split` says which one to take."""
+    if is_frame(data) and (labels is None or isinstance(labels, str)):
+        return read_frame(data, split, labels)
     if labels is not None:
-        return read_with_labels(data, labels)
+        return read_with_labels(frame_images(data) if is_frame(data) else listed(data), listed(labels))
     if isinstance(data, Source):
         return data
     if isinstance(data, str | os.PathLike):
@@ -35,7 +38,7 @@ def read_labelled(data: Any, split: Split, labels: Any = None) -> Source:
         parts = {str(name): part for name, part in data.items()}
         return take_split(parts, split, "the data set", lambda name: read_labelled(parts[name], split))
     if isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], tuple):
-        return read_with_labels(*data)
+        return read_labelled(data[0], split, () if data[1] is None else data[1])
     if hasattr(data, "shape") or not (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
         raise DataError(f"cannot take labels from {type(data).__name__}; give (images, labels), a Dataset or {KINDS}")
     return read_pairs(data if hasattr(data, "__len__") else list(data))
@@ -43,6 +46,10 @@ def read_labelled(data: Any, split: Split, labels: Any = None) -> Source:
 
 def read_unlabelled(images: Any) -> Source:
     """One image or many; a folder, a zip or a table stands for every image in it."""
+    if isinstance(images, Source):
+        return images
+    if is_frame(images) or is_series(images):
+        return one_for_each(frame_images(images) if is_frame(images) else listed(images))
     if _is_hub_dataset(images):
         return read_hub_dataset(images, labelled=False)
     if isinstance(images, Mapping) and all(map(_is_hub_dataset, images.values())):
@@ -54,6 +61,11 @@ def read_unlabelled(images: Any) -> Source:
     images = images if hasattr(images, "__len__") else list(images)
     if isinstance(images, list | tuple) and any(isinstance(item, str | os.PathLike) for item in images):
         return Source.joined([_expand(item, index) for index, item in enumerate(images)])
+    return one_for_each(images)
+
+
+def one_for_each(images: Any) -> Source:
+    """One sample for each item, whatever that is, so that answers line up with rows."""
 
     def samples() -> Iterator[Sample]:
         for index, item in enumerate(items_of(images)):
