@@ -20,6 +20,7 @@ import torch
 from PIL import Image
 
 import twf
+from twf.bench.suite import LEVEL
 
 # The folder, the tasks, and the most training and test images of a class.
 STREAMS = {
@@ -68,7 +69,7 @@ class Panel:
         return [json.loads(line) for line in self.results.read_text().splitlines()] if self.results.exists() else []
 
     def run(self, stream: str, row: str, validation: bool, **settings: Any) -> dict[str, Any]:
-        learner = twf.Learner(METHODS[row], holdout=0, **settings)
+        learner = twf.Learner(METHODS[row], holdout=0, **LEVEL | settings)
         key = {"stream": stream, "row": row, "validation": validation, "settings": learner.recipe().values}
         if done := [run for run in self.runs() if run.items() >= key.items()]:
             return done[0]

@@ -22,7 +22,7 @@ FIXED: tuple[str, ...] = (
     "trained_stages",
     "reserve_classes",
 )
-FIXED += ("framing", "decoding")
+FIXED += ("framing", "decoding", "stored_quality")
 
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
@@ -67,6 +67,7 @@ class Settings(Options):
     reserve_classes: int = Field(0, ge=0, le=MAX_CLASSES)
 
     memory: Count = 500
+    stored_quality: int = Field(0, ge=0, le=100)  # of JPEG; 0 keeps exact pixels
     holdout: Count = 3
     seed: int = Field(0, ge=0, lt=2**63)
     epochs: int = Field(4, ge=1)

@@ -20,7 +20,8 @@ def test_the_cached_trunk_teaches_what_pixels_do(from_pixels, room, monkeypatch)
     torch.testing.assert_close(tensors(taught("ab", "cd", method=Cached, **STILL)), from_pixels, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("method", "wanted"), [(Cached, 24 + 24), (Adapted, 3 * (24 + 24))])
+# One of the 24 stored images is never drawn.
+@pytest.mark.parametrize(("method", "wanted"), [(Cached, 24 + 23), (Adapted, 3 * (24 + 24))])
 def test_the_trunk_runs_once_an_image(method, wanted, monkeypatch):
     student, stem, rows = taught("ab", method=method, **STILL), Net.stem, []
 

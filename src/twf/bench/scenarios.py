@@ -47,6 +47,7 @@ def _twf(rate: float, **weights: float) -> Values:
 
 
 PROTOCOL = Preset({"optimizer": "sgd", "momentum": 0, "weight_decay": 0, "flip": True, "memory": 500, "epochs": 50})
+PROTOCOL |= Preset({"stored_quality": 0})
 SMALL = Preset({"backbone": "cifar-resnet18", "image_size": 32, "shift": 4 / 32})
 STEPPED = Preset(unconfirmed={"batch_size": 64, "schedule": "steps", "milestones": (0.7, 0.9), "milestone_factor": 0.1})
 TWF_A = _twf(0.03, beta=0.9, lambda_fp=5e-4, lambda_div=0.1, lambda_rep=0.1)

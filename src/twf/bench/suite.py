@@ -24,6 +24,7 @@ from twf.runtime.ranks import ALONE, Ranks
 from twf.update.recipe import first_recipe
 
 RESULTS = "results.json"
+LEVEL = {"memory": 500}  # whatever a method's own default, unless it is given
 
 
 def benchmark(
@@ -61,7 +62,7 @@ def benchmark(
     if seeds < 1:
         raise SettingsError("seeds must be 1 or more")
     plans = [
-        {**(preset.settings(METHODS.name(method)) if preset else {}), **options, **chosen, "method": method}
+        {**LEVEL, **(preset.settings(METHODS.name(method)) if preset else {}), **options, **chosen, "method": method}
         for method in methods
         for chosen in _grid_points(method, methods, grid, options.get("readout"))
     ]

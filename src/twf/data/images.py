@@ -1,6 +1,7 @@
 """Decoded images: streamed in chunks, or collected in memory or in a memory-mapped cache."""
 
 import hashlib
+import io
 import itertools
 import os
 import tempfile
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import platformdirs
 import torch
+from PIL import Image
 
 from twf.data import depth
 from twf.data.decode import View, decode_and_measure
@@ -104,6 +106,23 @@ class _PixelFile:
         return np.asarray(np.memmap(self.file, np.uint8, "r").reshape(-1, *self.shape)[rows])
 
 
+class Files(Protocol):
+    def __getitem__(self, row: int, /) -> bytes: ...
+
+
+class Jpegs:
+    """Images that are decoded as they are asked for."""
+
+    def __init__(self, files: Files, size: int) -> None:
+        self.files, self.size = files, size
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        pixels = np.empty((len(rows), self.size, self.size, 3), np.uint8)
+        for place, row in enumerate(rows):
+            pixels[place] = Image.open(io.BytesIO(self.files[row]), formats=["JPEG"])
+        return pixels
+
+
 class _Joined:
     def __init__(self, first: "Images", second: "Images") -> None:
         self.first, self.second = first, second
@@ -131,8 +150,9 @@ class Images:
     pixel_range: tuple[float, float] | None = None  # under which deep images were read
 
     @classmethod
-    def of(cls, pixels: np.ndarray, labels: np.ndarray, ids: np.ndarray) -> "Images":
-        return cls(pixels, pixels.shape[1], np.arange(len(labels)), labels, ids, np.full(len(labels), "", object))
+    def of(cls, pixels: np.ndarray | Jpegs, labels: np.ndarray, ids: np.ndarray) -> "Images":
+        size = pixels.size if isinstance(pixels, Jpegs) else pixels.shape[1]
+        return cls(pixels, size, np.arange(len(labels)), labels, ids, np.full(len(labels), "", object))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -149,6 +169,13 @@ class Images:
 
     def pixels(self, which: np.ndarray | slice = slice(None)) -> torch.Tensor:
         return torch.from_numpy(self.store[self.rows[which]])
+
+    def jpeg(self, position: int) -> bytes | None:
+        """The file behind an image, if it is compressed."""
+        store, row = self.store, self.rows[position]
+        if isinstance(store, _Joined):
+            return store.first.jpeg(row) if row < len(store.first) else store.second.jpeg(row - len(store.first))
+        return store.files[row] if isinstance(store, Jpegs) else None
 
 
 class ClassList:

@@ -1,25 +1,49 @@
 """Stored images with what is known about them, as tensor columns."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from twf.data.images import Images
+from twf.data.images import Images, Jpegs
+
+WITNESSES = 500
+WITNESSES_OF_A_CLASS = 2  # where there are too many classes for that
 
 
 class Memory:
-    """Rows with `pixels`, `label`, `task` and `id`, and any columns that a method adds."""
+    """Rows with `label`, `task` and `id`, any columns that a method adds, and either `pixels` or JPEG files."""
 
-    def __init__(self, columns: dict[str, Tensor], offered: int = 0) -> None:
-        self.columns = columns
+    def __init__(self, columns: dict[str, Tensor], size: int, jpegs: list[bytes] | None, offered: int = 0) -> None:
+        self.columns, self.size, self.jpegs = columns, size, jpegs
         self.offered = offered  # how many images the reservoir has been offered
 
     @classmethod
-    def empty(cls, size: int) -> "Memory":
+    def empty(cls, size: int, compressed: bool = False) -> "Memory":
         numbers = {name: torch.empty(0, dtype=torch.int64) for name in ("label", "task", "id")}
-        return cls({"pixels": torch.empty(0, size, size, 3, dtype=torch.uint8), **numbers})
+        if compressed:
+            return cls(numbers, size, [])
+        return cls({"pixels": torch.empty(0, size, size, 3, dtype=torch.uint8), **numbers}, size, None)
+
+    @classmethod
+    def unpack(cls, tensors: Mapping[str, Tensor], size: int, offered: int = 0) -> "Memory":
+        columns, jpegs = dict(tensors), None
+        if "jpegs.bytes" in columns:
+            content, ends = columns.pop("jpegs.bytes").numpy(), columns.pop("jpegs.ends").tolist()
+            jpegs = [content[start:end].tobytes() for start, end in itertools.pairwise([0, *ends])]
+        return cls(columns, size, jpegs, offered)
+
+    def tensors(self) -> dict[str, Tensor]:
+        if self.jpegs is None:
+            return self.columns
+        content = torch.from_numpy(np.frombuffer(bytearray().join(self.jpegs), np.uint8))
+        ends = torch.tensor(list(map(len, self.jpegs)), dtype=torch.int64).cumsum(0)
+        return {**self.columns, "jpegs.bytes": content, "jpegs.ends": ends}
+
+    def fork(self) -> "Memory":
+        return Memory(dict(self.columns), self.size, self.jpegs, self.offered)
 
     def __len__(self) -> int:
         return len(self.columns["label"])
@@ -28,9 +52,18 @@ class Memory:
         return self.columns[column]
 
     def images(self) -> Images:
-        return Images.of(*(self[name].numpy() for name in ("pixels", "label", "id")))
+        pixels = self["pixels"].numpy() if self.jpegs is None else Jpegs(self.jpegs, self.size)
+        return Images.of(pixels, self["label"].numpy(), self["id"].numpy())
+
+    def witnesses(self, seed: int) -> Images:
+        """What a small memory would have kept. It stands for the whole, whose size then costs an update nothing."""
+        images = self.images()
+        count = max(WITNESSES, WITNESSES_OF_A_CLASS * len(np.unique(images.labels)))
+        return images.select(np.sort(uniform_choice(images, seed, count)))
 
     def keep(self, rows: np.ndarray) -> None:
+        if self.jpegs is not None:
+            self.jpegs = [self.jpegs[row] for row in np.arange(len(self))[rows]]
         self.columns = {name: column[torch.from_numpy(rows)] for name, column in self.columns.items()}
 
     def relabel(self, rows: np.ndarray, labels: np.ndarray) -> None:
@@ -49,12 +82,18 @@ class Memory:
             self.columns[name] = column
 
     def add(self, images: Images, task: int) -> None:
+        """A compressed memory takes only images that are compressed."""
         known = {
-            "pixels": images.pixels(),
             "label": torch.from_numpy(images.labels),
             "id": torch.from_numpy(images.ids),
             "task": torch.full((len(images),), task),
         }
+        if self.jpegs is None:
+            known["pixels"] = images.pixels()
+        else:
+            files = [content for row in range(len(images)) if (content := images.jpeg(row))]
+            assert len(files) == len(images)
+            self.jpegs = self.jpegs + files
         self.columns = {
             name: torch.cat(
                 [column, known[name] if name in known else column.new_zeros(len(images), *column.shape[1:])]
@@ -85,6 +124,12 @@ def rank_within_class(labels: np.ndarray, priority: np.ndarray) -> np.ndarray:
 def balanced_choice(labels: np.ndarray, priority: np.ndarray, capacity: int) -> np.ndarray:
     """Classes take rows in turn, so a small class keeps all it has and leaves the rest of its share to others."""
     return np.lexsort((priority, rank_within_class(labels, priority)))[:capacity]
+
+
+def uniform_choice(images: Images, seed: int, capacity: int) -> np.ndarray:
+    """Balanced. Fingerprints make a uniform sample of each class, however updates are cut."""
+    scrambled = (images.ids.view(np.uint64) ^ np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
+    return balanced_choice(images.labels, scrambled, capacity)
 
 
 def reservoir_slots(count: int, held: int, offered: int, capacity: int, rng: np.random.Generator) -> np.ndarray:

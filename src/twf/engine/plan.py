@@ -40,6 +40,22 @@ def plan_epoch(images: int, held: int, offered: int, feed: Feed, settings: Setti
     return Plan(np.concatenate([new[:, None], slots[:, None], draws], 1), moves, replays, held, offered)
 
 
+def epoch_randomness(settings: Settings, update: int, epoch: int) -> tuple[int, np.random.Generator]:
+    """A seed for torch, and the generator for the epoch's plan."""
+    rng = np.random.default_rng([settings.seed, update, 1 + epoch])
+    return int(rng.integers(2**62)), rng
+
+
+def drawn_rows(images: int, held: int, update: int, feed: Feed, settings: Settings) -> np.ndarray:
+    """The rows that a whole update will replay, from a memory that does not change meanwhile."""
+    drawn = np.zeros(held, bool)
+    for epoch in range(settings.epochs_for(images) if feed.draws else 0):
+        if not drawn.all():
+            _, rng = epoch_randomness(settings, update, epoch)
+            drawn[plan_epoch(images, held, 0, feed, settings, rng).rows[:, 2:]] = True
+    return np.flatnonzero(drawn)
+
+
 def rate_factor(step: int, steps: int, settings: Settings) -> float:
     """The share of the full learning rate. Schedules restart with each update."""
     return min(1, (step + 1) / max(1, settings.warm_up * steps)) * _scheduled(step, steps, settings)

@@ -4,14 +4,13 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import nn
 
 from twf.data.images import Images
 from twf.engine.checkpoint import Checkpoint
 from twf.engine.graph import GraphedStep
-from twf.engine.plan import plan_epoch, rate_factor
+from twf.engine.plan import epoch_randomness, plan_epoch, rate_factor
 from twf.engine.sources import open_source
 from twf.engine.step import Objective, TrainingStep
 from twf.errors import TrainingError
@@ -45,8 +44,8 @@ def _run_epochs(step: TrainingStep, task: Task, checkpoint: Checkpoint) -> None:
     runtime.release_memory()
     with task.progress.task("Training", steps * (epochs - first_epoch)) as advance:
         for epoch in range(first_epoch, epochs):
-            rng = np.random.default_rng([settings.seed, task.number, 1 + epoch])
-            torch.manual_seed(int(rng.integers(2**62)) + runtime.ranks.rank)
+            seed, rng = epoch_randomness(settings, task.number, epoch)
+            torch.manual_seed(seed + runtime.ranks.rank)
             plan = plan_epoch(images, held, offered, method.feed, settings, rng)
             rows, moves = (torch.from_numpy(table).to(runtime.device) for table in (plan.rows, plan.moves))
             for index in range(steps):

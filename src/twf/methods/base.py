@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from twf.data.images import Images
-from twf.data.memory import Memory, balanced_choice
+from twf.data.memory import Memory, uniform_choice
 from twf.nn.net import Net
 from twf.nn.passes import over
 from twf.runtime.device import Runtime
@@ -69,6 +69,7 @@ class Task:
     net: Net
     data: Images
     memory: Memory
+    witnesses: Images  # a bounded, balanced part of the memory, whose `features` are known already
     returning: bool  # some of its classes were known before
     features: Callable[[Images], Tensor]  # pooled, before training, computed once for all who ask
     runtime: Runtime
@@ -116,9 +117,8 @@ class Method(nn.Module):
         raise NotImplementedError
 
     def choose(self, task: Task, candidates: Images, capacity: int) -> np.ndarray:
-        """The rows that a "chosen" memory keeps. Fingerprints make a uniform sample, however updates are cut."""
-        scrambled = (candidates.ids.view(np.uint64) ^ np.uint64(self.settings.seed)) * np.uint64(0x9E3779B97F4A7C15)
-        return balanced_choice(candidates.labels, scrambled, capacity)
+        """The rows that a "chosen" memory keeps."""
+        return uniform_choice(candidates, self.settings.seed, capacity)
 
     def finish(self, task: Task) -> None:
         """Consolidate after training, once the memory is written."""

@@ -31,6 +31,7 @@ TABLE: list[tuple[str, str, dict[str, Any]]] = [
     # With fixed norms nothing else bounds SGD's steps, and unfamiliar images make them diverge.
     ("twf-plus", "pretrained resnet", {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3, "clip": 20}),
     ("twf-plus", f"pretrained {DEFAULT_BACKBONE}", DEEP_AND_GENTLE),
+    ("twf-plus", f"pretrained {DEFAULT_BACKBONE}", {"memory": 3000, "stored_quality": 90}),  # the bytes of 500 exact
     ("twf-plus frozen", f"pretrained {DEFAULT_BACKBONE}", ONE_NETWORK),
     ("joint", f"pretrained {DEFAULT_BACKBONE}", FULL_FINE_TUNE),
     ("all", DEFAULT_BACKBONE, {"image_size": DEFAULT_IMAGE_SIZE}),

@@ -5,9 +5,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from twf.data.images import Images
 from twf.data.memory import Memory
 from twf.model.state import Part, State
 from twf.nn.state import prefixed, restore, section
@@ -29,6 +31,14 @@ def erased_head(head: Mapping[str, Tensor], slots: list[str | None]) -> dict[str
     return head
 
 
+def _as_columns(rows: dict[int, Tensor]) -> dict[str, Tensor]:
+    return {"id": torch.tensor(list(rows)), "values": torch.stack(list(rows.values()))} if rows else {}
+
+
+def _by_id(columns: Mapping[str, Tensor]) -> dict[int, Tensor]:
+    return dict(zip(columns["id"].tolist(), columns["values"], strict=True)) if columns else {}
+
+
 @dataclass
 class Knowledge:
     state: State
@@ -37,30 +47,31 @@ class Knowledge:
     holdout: Memory
     ledger: Tensor = field(default_factory=lambda: torch.empty(0, 2, dtype=torch.int64))  # (id, slot) of each image
     sources: dict[int, str] = field(default_factory=dict)  # by id, the name that each stored image came under
-    features: dict[int, Tensor] = field(default_factory=dict)  # by id, as the last update left them
+    features: dict[int, Tensor] = field(default_factory=dict)  # by id, as the present network gives them
+    carried: dict[int, Tensor] = field(default_factory=dict)  # by id, estimates of `Features.joined` for the others
     method_state: Mapping[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def unpack(cls, state: State, kind: type[Readout], parts: Parts) -> "Knowledge":
         """With no parts, the result is blank; with the readout alone, it can only predict."""
-        size = state.settings["image_size"]
-        knowledge = cls(state, kind(kind.Config.among(state.settings)), Memory.empty(size), Memory.empty(size))
+        size, compressed = state.settings["image_size"], bool(state.settings.get("stored_quality"))
+        memory, holdout = (Memory.empty(size, compressed) for _ in range(2))
+        knowledge = cls(state, kind(kind.Config.among(state.settings)), memory, holdout)
         if "readout" in parts:
             restore(knowledge.readout, section(parts["readout"], "readout"))
         if "training" in parts:
             training, images = parts["training"], parts["images"]
             knowledge.readout.sums, knowledge.method_state = section(training, "readout"), section(training, "method")
-            knowledge.ledger, knowledge.holdout = training["ledger"], Memory(section(images, "holdout"))
-            knowledge.memory = Memory(section(images, "memory"), state.offered)
+            knowledge.ledger, knowledge.holdout = training["ledger"], Memory.unpack(section(images, "holdout"), size)
+            knowledge.memory = Memory.unpack(section(images, "memory"), size, state.offered)
             knowledge.sources = dict(json.loads(images["sources"].numpy().tobytes()))
-            knowledge.features = dict(zip(images["features.id"].tolist(), images["features.values"], strict=True))
+            knowledge.features, knowledge.carried = (_by_id(section(images, name)) for name in ("features", "carried"))
         return knowledge
 
     def tensors(self) -> Parts:
         sources = torch.frombuffer(bytearray(json.dumps(list(self.sources.items())).encode()), dtype=torch.uint8)
-        values = torch.stack(list(self.features.values())) if self.features else torch.empty(0, 0)
-        features = {"id": torch.tensor(list(self.features), dtype=torch.int64), "values": values}
-        columns = prefixed(memory=self.memory.columns, holdout=self.holdout.columns, features=features)
+        columns = prefixed(memory=self.memory.tensors(), holdout=self.holdout.tensors())
+        columns |= prefixed(features=_as_columns(self.features), carried=_as_columns(self.carried))
         return {
             "readout": prefixed(readout=self.readout.state_dict()),
             "training": {"ledger": self.ledger, **prefixed(readout=self.readout.sums, method=self.method_state)},
@@ -69,13 +80,22 @@ class Knowledge:
 
     def fork(self) -> "Knowledge":
         """It shares the tensors that updates only ever replace."""
-        memory, holdout = (Memory(dict(rows.columns), rows.offered) for rows in (self.memory, self.holdout))
+        memory, holdout = self.memory.fork(), self.holdout.fork()
         state, readout = self.state.model_copy(deep=True), copy.deepcopy(self.readout)
         return replace(self, state=state, readout=readout, memory=memory, holdout=holdout, sources=dict(self.sources))
 
     def stored(self) -> Tensor:
         """The id and slot of each image that is held."""
         return torch.cat([torch.stack([rows["id"], rows["label"]], 1) for rows in (self.memory, self.holdout)])
+
+    def images(self) -> Images:
+        """The memory and then the holdout, with their source names. Labels are slots."""
+        images = self.memory.images().join(self.holdout.images())
+        return replace(images, names=np.array([self.sources.get(key, "") for key in images.ids.tolist()], object))
+
+    def witnesses(self) -> Images:
+        """The stored images that show an update what it does to the old classes."""
+        return self.memory.witnesses(self.state.settings["seed"])
 
     def recount(self) -> None:
         """Bring the description up to date."""
@@ -85,6 +105,7 @@ class Knowledge:
         held = self.stored()[:, 0].tolist()
         self.sources = {key: self.sources[key] for key in held if key in self.sources}
         self.features = {key: self.features[key].clone() for key in held if key in self.features}
+        self.carried = {key: self.carried[key] for key in held if key in self.carried}
 
     def drop_stored(self, column: str, values: list[int]) -> None:
         """Remove stored images by `id` or by `label`."""

@@ -5,16 +5,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
+from twf.data.images import Images
+from twf.errors import ModelError
 from twf.model.knowledge import Knowledge, Parts
 from twf.model.predictor import Predictor
 from twf.model.state import Part, State, licences_of
 from twf.nn.backbones import BackboneSpec, create_backbone, inner_size, load_weights, weights_digest
 from twf.nn.bodies import MEASURED
 from twf.nn.net import Net
+from twf.nn.passes import Features
 from twf.nn.state import restore, section
 from twf.readouts import Readout
+from twf.runtime.device import Runtime
+from twf.runtime.progress import SILENT, Progress
 from twf.settings import Settings
 
 
@@ -79,6 +86,28 @@ class Model:
         if dtype not in self._fast_nets:
             self._fast_nets[dtype] = self.net.accelerated(dtype)
         return self._fast_nets[dtype]
+
+    def features(self, runtime: Runtime, progress: Progress = SILENT, reused: bool = False) -> Features:
+        """The readout's blocks for any images, starting from those that are stored exactly."""
+        features = Features(self.fast_net(runtime.dtype), self.blocks, runtime, progress, reused)
+        features.recall(self.knowledge.features)
+        return features
+
+    def stored_features(self, runtime: Runtime, progress: Progress = SILENT) -> tuple[Images, Tensor]:
+        """`Knowledge.images`, and `Features.joined` for them. Beyond the witnesses and the holdout, rows are estimates.
+
+        Only images that have neither go through the network.
+        """
+        if self.predicts_only:
+            raise ModelError("this learner was loaded with `predict_only=True`")
+        images, carried = self.knowledge.images(), self.knowledge.carried
+        estimated = np.isin(images.ids, list(carried))
+        exact = self.features(runtime, progress).joined(images.select(~estimated))
+        rows = exact.new_empty(len(images), exact.shape[1])
+        rows[~estimated] = exact
+        if estimated.any():
+            rows[estimated] = torch.stack([carried[key] for key in images.ids[estimated].tolist()]).float()
+        return images, rows
 
     def predictor(self, dtype: torch.dtype) -> Predictor:
         return Predictor(self.fast_net(dtype), self.blocks, self.knowledge.readout, self.knowledge.state.slots, dtype)

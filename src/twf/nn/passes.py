@@ -49,9 +49,18 @@ class Cache:
         self.compute, self.room = compute, room
         self.kept: dict[int, Tensor] = {}
 
+    def holds(self, images: Images) -> np.ndarray:
+        return np.array([key in self.kept for key in images.ids.tolist()], bool)
+
+    def fill(self, images: Images, step: int) -> None:
+        """Compute what is missing, in order and `step` at a time, until there is no room."""
+        missing = images.select(~self.holds(images))
+        for start in range(0, len(missing), step):
+            if self.room > 0:
+                self(missing.select(slice(start, start + step)))
+
     def __call__(self, images: Images) -> Tensor:
-        missing = images.select(np.array([key not in self.kept for key in images.ids.tolist()], bool))
-        fresh = {}
+        missing, fresh = images.select(~self.holds(images)), {}
         if len(missing):
             computed = self.compute(missing)
             fresh = dict(zip(missing.ids.tolist(), computed, strict=True))
@@ -70,6 +79,8 @@ class Features:
         self.net, self.names, self.runtime, self.progress = net, names, runtime, progress
         self.fixed_names = [name for name in names if not name.startswith("student.")]
         self.own_names = list(dict.fromkeys(["student.features", *(n for n in names if n not in self.fixed_names)]))
+        self.reads_head = "student.logits" in names
+        self.joined_names = ["student.features"] if self.reads_head else names
         stem = torch.no_grad()(runtime.autocast()(lambda images: net.stem(images.pixels().to(runtime.device))))
         self.trunk = Cache(stem, CACHE_BYTES if reused and len(net.trunk) else 0)
         self.fixed, self.own = _blocks(self, self.fixed_names), _blocks(self, self.own_names)
@@ -80,6 +91,10 @@ class Features:
         other.net = net
         other.own = _blocks(other, self.own_names)
         return other
+
+    def knows(self, images: Images) -> np.ndarray:
+        """Which of them would cost nothing."""
+        return self.own.holds(images) & (self.fixed.holds(images) | (not self.fixed_names))
 
     def computed(self, ids: list[int]) -> dict[int, Tensor]:
         """All that is known of these images, for a later `recall`."""
@@ -103,6 +118,10 @@ class Features:
     def __call__(self, images: Images) -> Blocks:
         blocks = self._split(self.own, self.own_names, images) | self._split(self.fixed, self.fixed_names, images)
         return {name: blocks[name] for name in self.names}
+
+    def joined(self, images: Images) -> Tensor:
+        """One row for each image. Logits change their number, so the pooled features stand in for them."""
+        return self.pooled(images) if self.reads_head else torch.cat(list(self(images).values()), 1)
 
 
 def _blocks(features: Features, names: list[str]) -> Cache:

@@ -25,6 +25,7 @@ class Lesson:
     old_memory: Images
     new_memory: Images
     classes: int
+    witnesses: Images  # a bounded, balanced part of `old_memory`
 
 
 class Readout(nn.Module):
@@ -36,6 +37,7 @@ class Readout(nn.Module):
     blocks: Sequence[str] = ("student.features",)
     fixed: ClassVar[tuple[str, ...]] = ()  # settings of `Config` that the first update fixes
     needs_stored_images: ClassVar[bool] = False  # of every class
+    reads_all: ClassVar[bool] = False  # asks for the features of all new images, and of the witnesses
     max_novelty: Tensor
 
     def __init__(self, config: Any) -> None:

@@ -25,6 +25,7 @@ class Gaussian(Readout):
         drift_ridge: Positive = 0.3
 
     fixed = ("blocks",)
+    reads_all = True
     whiten: Tensor
     means: Tensor
     sharpness: Tensor
@@ -55,7 +56,7 @@ class Gaussian(Readout):
 
         unmoved = _joined(lesson.before(sample))
         evidence = evidence.extended(statistics, unmoved, torch.from_numpy(sample.labels), config.shrinkage)
-        probes = sample.join(lesson.old_memory.select(np.argsort(lesson.old_memory.ids, kind="stable")[:MOST_PROBES]))
+        probes = sample.join(lesson.witnesses.select(np.argsort(lesson.witnesses.ids, kind="stable")[:MOST_PROBES]))
         if lesson.moved and statistics.counts.any() and len(probes):
             moving = sum(width for name, width in widths.items() if name.startswith("student."))
             after, shown = labelled(probes)

@@ -1,6 +1,6 @@
 """Class means and one shared scatter, kept in step with a moving network, and the classifier that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -43,6 +43,35 @@ def _ridge_fit(x: Tensor, y: Tensor, penalty: float) -> list[Tensor]:
     gram.diagonal().add_(penalty)
     solved = torch.cholesky_solve(y if wide else x.T @ y, torch.linalg.cholesky(gram))
     return [x.T, solved] if wide else [solved]
+
+
+def block_deviations(variances: Tensor, widths: Iterable[int]) -> Tensor:
+    """For each feature, the typical deviation in its block."""
+    blocks = variances.split(list(widths))
+    return torch.cat([block.mean().clamp(min=1e-12).sqrt().expand(len(block)) for block in blocks])
+
+
+class Drift(NamedTuple):
+    """An affine fit of how features changed."""
+
+    centre: Tensor
+    shift: Tensor
+    factors: list[Tensor]
+
+    @classmethod
+    def fit(cls, before: Tensor, after: Tensor, scale: Tensor, ridge: float) -> "Drift":
+        """`after` may hold only the first features, if the others cannot change."""
+        centre, change = before.mean(0), after - before[:, : after.shape[1]]
+        shift = change.mean(0)
+        first, *rest = _ridge_fit((before - centre) / scale, change - shift, ridge * len(before) + PRIOR_IMAGES)
+        return cls(centre, shift, [first / scale[:, None], *rest])
+
+    def linear(self, rows: Tensor) -> Tensor:
+        return torch.linalg.multi_dot([rows, *self.factors])
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """The change of each row."""
+        return self.shift + self.linear(rows - self.centre)
 
 
 def novelty(distances: Tensor, known: Tensor) -> Tensor:
@@ -96,14 +125,10 @@ class Statistics:
         moved = self.means + (self.means * counts[:, None] - sums) / left.clamp(min=1)[:, None]
         return replace(self, means=moved * (left > 0)[:, None], counts=left)
 
-    def _by_block(self, variances: Tensor) -> Tensor:
-        blocks = variances.split(list(self.widths.values()))
-        return torch.cat([block.mean().clamp(min=1e-12).sqrt().expand(len(block)) for block in blocks])
-
     def _scale(self) -> Tensor:
         """Each block's deviation within classes. With one image a class, the size of the means stands in."""
         guess = self.means[self.counts > 0].square().mean(0) / 4
-        return self._by_block((self.scatter.diagonal() + guess) / (self.freedom + 1))
+        return block_deviations((self.scatter.diagonal() + guess) / (self.freedom + 1), self.widths.values())
 
     def _unwitnessed(self, labels: Tensor) -> Tensor:
         """From 0, if `labels` show every class well enough, to 1, if they show none."""
@@ -116,26 +141,19 @@ class Statistics:
         What the fit cannot know widens the student's scatter, so that the sibling's features decide instead.
         """
         moving = after.shape[1]
-        centre, change = before.mean(0), after - before[:, :moving]
-        shift = change.mean(0)
+        change = after - before[:, :moving]
         known = self.means[self.counts > 0]
         between = (known - known.mean(0)).square().mean(0)
-        scale = self._by_block(self._scale().square() + between)
-        x, y = (centred := before - centre) / scale, change - shift
-        first, *rest = _ridge_fit(x, y, ridge * len(x) + PRIOR_IMAGES)
-        first = first / scale[:, None]
-
-        def drift(rows: Tensor) -> Tensor:
-            return torch.linalg.multi_dot([rows, first, *rest])
-
-        residual = y - drift(centred)
+        scale = block_deviations(self._scale().square() + between, self.widths.values())
+        drift = Drift.fit(before, after, scale, ridge)
+        residual = change - drift(before)
         means, scatter = self.means.clone(), self.scatter.clone()
-        means[:, :moving] += (shift + drift(self.means - centre)) * (self.counts > 0)[:, None]
-        pulled = drift(self.scatter)
+        means[:, :moving] += drift(self.means) * (self.counts > 0)[:, None]
+        pulled = drift.linear(self.scatter)
         scatter[:, :moving] += pulled
         scatter[:moving] += pulled.T
-        scatter[:moving, :moving] += drift(pulled.T)
-        scatter[:moving, :moving] += residual.T @ residual * (self.freedom / len(x))
+        scatter[:moving, :moving] += drift.linear(pulled.T)
+        scatter[:moving, :moving] += residual.T @ residual * (self.freedom / len(before))
         doubt = self._unwitnessed(labels) * (UNSEEN_DRIFT * change).square().mean(0)
         scatter.diagonal()[:moving] += doubt * self.freedom
         return replace(self, means=means, scatter=(scatter + scatter.T) / 2)

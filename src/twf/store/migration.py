@@ -14,7 +14,7 @@ LATER_SETTINGS["twf-plus"] = {"fewest_logits": 1, "full_rate_loss": 0}
 
 def migrated_state(state: dict[str, Any]) -> dict[str, Any]:
     settings = {**LATER_SETTINGS.get(state["settings"]["method"], {}), **state["settings"]}
-    settings |= {"framing": "centre", "decoding": "quick", "pixel_range": [0.0, 65535.0]}
+    settings |= {"framing": "centre", "decoding": "quick", "pixel_range": [0.0, 65535.0], "stored_quality": 0}
     if settings["readout"] != "gaussian":
         del settings["shrinkage"], settings["drift_ridge"]
     elif settings["method"] == "frozen":
@@ -43,5 +43,4 @@ def migrate_tensors(parts: "Parts", state: "State") -> None:
     parts["readout"] = {f"readout.{name}": value for name, value in readout.items()} | head
     if "training" in parts:
         parts["training"] = {re.sub(r"^sums\.", "readout.", name): part for name, part in parts["training"].items()}
-        parts["images"] |= {"features.id": torch.empty(0, dtype=torch.int64), "features.values": torch.empty(0, 0)}
         parts["images"]["sources"] = torch.tensor(list(b"[]"), dtype=torch.uint8)

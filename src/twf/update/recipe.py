@@ -90,6 +90,8 @@ def _checked(base: Mapping[str, Any], options: Mapping[str, Any], method: type[M
         raise SettingsError(
             f"`readout={settings.readout}` needs stored images of every class, which {settings.method} does not keep"
         )
+    if settings.stored_quality and method.feed.memory == "reservoir":
+        raise SettingsError(f"{settings.method} writes its memory on the device, so it needs `stored_quality=0`")
     if "student.logits" in readout(readout_config).blocks and method.loss is Method.loss:
         raise SettingsError(f"{settings.method} trains no head, so it needs `readout=gaussian`")
     return Recipe(settings, method, config, readout, readout_config)

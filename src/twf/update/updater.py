@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import nn
 
+from twf.data.compression import compressed
 from twf.data.images import Images, labelled_ids
 from twf.data.names import first_few
 from twf.engine.checkpoint import Checkpoint
@@ -22,6 +24,7 @@ from twf.readouts import Lesson
 from twf.results import Update
 from twf.runtime.device import Runtime
 from twf.runtime.progress import Progress
+from twf.update.carrying import keep_features
 from twf.update.checkup import Checkup
 from twf.update.intake import Intake, take_in
 from twf.update.recipe import Recipe
@@ -44,6 +47,8 @@ class Updater:
         knowledge, state = model.knowledge, model.knowledge.state
         state.settings, knowledge.readout.config = self.recipe.values, self.recipe.readout_config
         first_new = len(state.slots)
+        if settings.stored_quality:  # or the marks of compression would tell old classes from new ones
+            images = compressed(images, settings.stored_quality, knowledge.images())
         if not settings.memory:
             knowledge.holdout.keep(np.arange(0))
         holdout = settings.holdout if settings.memory and validation is None else 0
@@ -57,9 +62,8 @@ class Updater:
 
         with _reporting_exhaustion():
             trains = self.recipe.method.loss is not Method.loss
-            before = Features(old.fast_net(self.runtime.dtype), old.blocks, self.runtime, self.progress, trains)
-            before.recall(old.knowledge.features)
-            after = self._teach(model, intake, first_new, before)
+            before, probes = old.features(self.runtime, self.progress, trains), knowledge.witnesses()
+            after = self._teach(old, model, intake, before)
             knowledge.recount()
             emptied = [slot for slot, name in enumerate(state.slots) if name is not None and not state.counts[slot]]
             for name in state.names_of(emptied):
@@ -67,7 +71,7 @@ class Updater:
             knowledge.drop_classes(emptied)
             knowledge.recount()
             old_change, new_change, regressions = checkup.compare(before, after)
-            knowledge.features = after.computed(knowledge.stored()[:, 0].tolist())
+            keep_features(old.knowledge, knowledge, probes, before, after)
 
         state.updates += 1
         new_slots, seconds = list(range(first_new, len(state.slots))), round(time.perf_counter() - started, 2)
@@ -108,13 +112,13 @@ class Updater:
         if few := state.names_of(current[counts[current] < FEW_IMAGES].tolist()):
             self.progress.note(f"too few images (under {FEW_IMAGES}) to learn these classes well: {first_few(few)}")
 
-    def _teach(self, model: Model, intake: Intake, first_new: int, before: Features) -> Features:
+    def _teach(self, old: Model, model: Model, intake: Intake, before: Features) -> Features:
         settings, feed, dtype = self.recipe.settings, self.recipe.method.feed, self.runtime.dtype
         net, knowledge, data = model.net, model.knowledge, intake.training
         memory, slots, number = knowledge.memory, knowledge.state.slots, knowledge.state.updates
         rng = np.random.default_rng([settings.seed, number, 0])
         torch.manual_seed(int(rng.integers(2**62)))
-        old_memory, restarts = memory.images(), feed.restarts and len(data) > 0
+        old_memory, witnesses, restarts = memory.images(), knowledge.witnesses(), feed.restarts and len(data) > 0
         if feed.memory != "all":
             memory.shrink(settings.memory, feed.memory == "chosen", rng)
         if restarts and net.sibling is not None:
@@ -126,17 +130,23 @@ class Updater:
         method, moved = self.recipe.restored_method(model), False
         if len(data):
             memory.widen(method.columns(net))
-            returning = bool(data.labels.min() < first_new)
-            task = Task(number, net, data, memory, returning, before.pooled, self.runtime, self.progress)
+            returning = bool(data.labels.min() < len(old.knowledge.state.slots))
+            shown = knowledge.witnesses()
+            task = Task(number, net, data, memory, shown, returning, before.pooled, self.runtime, self.progress)
             moved = self._train(method, task, before.trunk)
         knowledge.method_state = {name: value.cpu() for name, value in method.state_dict().items()}
         knowledge.state.adaptations = net.adaptations
 
-        fresh, revoked, after = intake.fresh, intake.revoked, before.of(model.fast_net(dtype))
+        alike = not (moved or restarts or before.reads_head) and _equal(old.net.student, net.student)
+        fresh, revoked, after = intake.fresh, intake.revoked, before if alike else before.of(model.fast_net(dtype))
+        if knowledge.readout.reads_all:  # these first, since a huge update leaves no room to keep them
+            admitted = memory.images().select(memory["task"].numpy() == number)
+            after(knowledge.witnesses())
+            after(admitted.join(knowledge.holdout.images()))
         if restarts:
             knowledge.readout.sums, fresh, revoked = {}, memory.images(), revoked.select(slice(0))
-        stored = (old_memory, memory.images())
-        knowledge.readout.learn(Lesson(after, before if moved else after, moved, fresh, revoked, *stored, len(slots)))
+        stored = (old_memory, memory.images(), len(slots), witnesses)
+        knowledge.readout.learn(Lesson(after, before if moved else after, moved, fresh, revoked, *stored))
         return after
 
     def _train(self, method: Method, task: Task, trunk: Cache) -> bool:
@@ -158,6 +168,11 @@ class Updater:
         if groups and not task.over(net, data.select(slice(8))).isfinite().all():  # huge weights are finite too
             raise TrainingError("the network's outputs are not finite; the model is unchanged. Try a lower `lr`")
         return not set(net.student.parameters()).isdisjoint(each for group in groups for each in group.parameters)
+
+
+def _equal(first: nn.Module, second: nn.Module) -> bool:
+    these, those = first.state_dict(), second.state_dict()
+    return these.keys() == those.keys() and all(torch.equal(these[name], those[name]) for name in these)
 
 
 @contextmanager

@@ -52,7 +52,7 @@ class TwFPlus(TwF):
         self.start = [weight.detach().clone() for weight in net.student.parameters()] if self.kept_change < 1 else []
         if not self.kept_change:
             return
-        images = task.data.join(task.memory.images())
+        images = task.data.join(task.witnesses)
         most = WARM_UP_IMAGES_PER_CLASS * len(np.unique(images.labels))
         images = images.select(balanced_choice(images.labels, images.ids, most))
         features = task.features(images)
