@@ -1,5 +1,6 @@
-"""info, history, rollback, forget and rename."""
+"""info, history, images, copy, rollback, forget, rename and rebuild."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +8,7 @@ from typer import Argument, Option
 
 import twf
 from twf.cli import options as o
-from twf.cli.display import percent, print_json, print_table, say
+from twf.cli.display import Bars, percent, print_json, print_table, say
 from twf.runtime.licences import described
 
 
@@ -20,7 +21,8 @@ def info(model: o.ModelDirectory, json: o.Json = False) -> None:
     say(
         "\n{method} on {backbone} at {image_size} px, memory {memory}".format(**facts["settings"])
         + "\n{updates} update(s); {stored_images} images stored, {held_back_images} held back; ".format(**facts)
-        + f"{facts['bytes'] / 1e6:.0f} MB; {facts['rollbacks']} earlier state(s) kept"
+        + f"{facts['bytes'] / 1e6:.0f} MB with {facts['rollbacks']} earlier state(s), "
+        + f"{facts['state_bytes'] / 1e6:.0f} MB for the current one"
         + "".join(f"\n{line}" for line in described(facts["licences"]))
     )
 
@@ -43,6 +45,27 @@ def history(model: o.ModelDirectory, json: o.Json = False) -> None:
         ]
 
     print_table(["Time (UTC)", "Action", "Classes", "Images", "Old classes", "New"], map(row, events), text_columns=3)
+
+
+def images(
+    model: o.ModelDirectory,
+    label: Annotated[str | None, Argument(metavar="[CLASS]")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write them here, as class folders of PNG files.")] = None,
+    json: o.Json = False,
+) -> None:
+    """List the images that a model holds, or write them out."""
+    workspace = twf.Workspace(model)
+    found = workspace.images(label)
+    rows = [dataclasses.asdict(image) for image in found]
+    if out is not None:
+        files = workspace.gallery().write(out, found, Bars())
+        rows = [{**row, "file": str(file)} for row, file in zip(rows, files, strict=True)]
+    if json:
+        return print_json(rows)
+    if out is not None:
+        return say(f"Wrote {len(found)} image(s) to {out}.")
+    cells = ([image.id, image.source or "", image.label, "yes" if image.held_back else ""] for image in found)
+    print_table(["Id", "Source", "Class", "Held back"], cells, text_columns=4)
 
 
 def _done(model: Path, message: str, json: bool, **facts: Any) -> None:
@@ -82,4 +105,4 @@ def rename(
     _done(model, f"'{old}' is now {'part of ' if merge else ''}'{new}'.", json)
 
 
-COMMANDS = (info, history, rollback, forget, rename)
+COMMANDS = (info, history, images, rollback, forget, rename)

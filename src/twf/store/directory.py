@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -142,6 +143,15 @@ class Store:
 
     def size(self, names: Iterable[str]) -> int:
         return sum((self.path / name).stat().st_size for name in names if (self.path / name).exists())
+
+    def whole_size(self) -> int:
+        """Of every file in the directory. Links are not followed."""
+        total = 0
+        for folder, _, names in os.walk(self.path):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):  # a writer has swept it meanwhile
+                    total += Path(folder, name).lstat().st_size
+        return total
 
     def _write_index(self, states: list[State]) -> None:
         index = {"product": "twf", "format": FORMAT, "states": [state.model_dump(mode="json") for state in states]}

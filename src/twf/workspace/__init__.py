@@ -3,8 +3,8 @@
 import contextlib
 import difflib
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from twf.data.names import clean_name, first_few
 from twf.errors import DataError, ModelError, SettingsError, UpdateRefusedError
@@ -17,6 +17,9 @@ from twf.store.directory import Store
 if TYPE_CHECKING:
     from twf.learner import Learner
     from twf.model.model import Model
+    from twf.store.gallery import Gallery, StoredImage
+
+T = TypeVar("T")
 
 
 class Workspace:
@@ -25,6 +28,7 @@ class Workspace:
     def __init__(self, path: StrPath) -> None:
         self._store = Store(path)
         self.path, self.resume_file, self.locked = self._store.path, self._store.resume_file, self._store.locked
+        self._galleries: dict[str, Gallery] = {}  # the last that was read, by version
 
     @property
     def version(self) -> str | None:
@@ -44,7 +48,8 @@ class Workspace:
             "stored_images": state.stored,
             "held_back_images": state.held_back,
             "rollbacks": len(earlier),
-            "bytes": self._store.size(state.files.values()),
+            "bytes": self._store.whole_size(),
+            "state_bytes": self._store.size(state.files.values()),
             "format": state.format,
             "licences": (licences := licences_of(state)),
             "bars_commercial_use": any(map(bars_commercial_use, licences.values())),
@@ -60,22 +65,53 @@ class Workspace:
         ]
 
     def open(self, *, predict_only: bool = False, **arguments: Any) -> "Learner":
-        """Takes no lock. If a writer removes a file meanwhile, the index has moved on, and this starts again."""
-        state = self._store.kept()[-1]
-        version = state.identity  # before any migration
-        from twf.learner import Learner
-        from twf.store.tensors import naming_damage, read_tensors
+        def restored(state: State) -> "Learner":
+            version = state.identity  # before any migration
+            from twf.learner import Learner
+            from twf.store.tensors import naming_damage, read_tensors
 
-        try:
             with naming_damage(self._store):
                 parts = read_tensors(self._store, state, ("frozen", "student", "readout") if predict_only else PARTS)
                 learner = Learner.restore(state, parts, **arguments)
+            learner.model.origins[self.path.resolve()] = version
+            return learner
+
+        return self._read(restored)
+
+    def gallery(self) -> "Gallery":
+        """The current state's images. They are read once for each version, without the network."""
+
+        def current(state: State) -> "Gallery":
+            from twf.store.contents import read_contents
+            from twf.store.gallery import Gallery
+
+            version = state.identity
+            gallery = self._galleries.get(version) or Gallery(read_contents(self._store, state))
+            self._galleries = {version: gallery}
+            return gallery
+
+        return self._read(current)
+
+    def images(self, label: str | None = None, *, out: StrPath | None = None) -> list["StoredImage"]:
+        """The stored and held-back images, of all classes or one. With `out`, also written there as class folders."""
+        if label is not None:
+            state = self._store.kept()[-1]
+            label = state.slots[_find_class([state], label)[0]]
+        gallery = self.gallery()
+        chosen = [image for image in gallery.images if label in (None, image.label)]
+        if out is not None:
+            gallery.write(out, chosen)
+        return chosen
+
+    def _read(self, reader: Callable[[State], T]) -> T:
+        """Takes no lock. If a writer removes a file meanwhile, the index has moved on, and this starts again."""
+        state = self._store.kept()[-1]
+        try:
+            return reader(state)
         except ModelError:
             if self._store.kept()[-1].files == state.files:
                 raise
-            return self.open(predict_only=predict_only, **arguments)
-        learner.model.origins[self.path.resolve()] = version
-        return learner
+            return self._read(reader)
 
     def update(
         self,
@@ -105,6 +141,13 @@ class Workspace:
                 raise
             learner.save(self.path)
         return update
+
+    def relabel(self, labels: Mapping[str, Any], **arguments: Any) -> Update:
+        """Learn stored images again under new labels, given by id. Takes `update`'s `arguments`."""
+        if not labels:
+            raise SettingsError("give the id and the new label of at least one stored image")
+        with self.locked():  # or an image that is forgotten meanwhile would come back
+            return self.update(self.gallery().under(labels), **arguments)
 
     def commit(self, model: "Model", overwrite: bool = False) -> None:
         """Make `model` the current state, if it continues the one that is there."""
@@ -208,6 +251,10 @@ def info(path: StrPath) -> dict[str, Any]:
 
 def history(path: StrPath) -> list[dict[str, Any]]:
     return Workspace(path).history()
+
+
+def images(path: StrPath, label: str | None = None, *, out: StrPath | None = None) -> list["StoredImage"]:
+    return Workspace(path).images(label, out=out)
 
 
 def rollback(path: StrPath) -> None:
