@@ -158,11 +158,15 @@ class Statistics:
         scatter.diagonal()[:moving] += doubt * self.freedom
         return replace(self, means=means, scatter=(scatter + scatter.T) / 2)
 
+    def trust(self, shrinkage: float) -> float:
+        """The scatter's factor in the shrunk covariance."""
+        return (1 - shrinkage) / (self.freedom + PRIOR_IMAGES)
+
     def _factor(self, shrinkage: float) -> Tensor:
         """The Cholesky factor of the shrunk covariance."""
         weights = [SIDEDNESS_WEIGHT if name.endswith(".sidedness") else 1 for name in self.widths]
         scale = self._scale() / torch.tensor(weights).repeat_interleave(torch.tensor(list(self.widths.values())))
-        trust = (1 - shrinkage) / (self.freedom + PRIOR_IMAGES)
+        trust = self.trust(shrinkage)
         covariance = self.scatter * trust
         covariance.diagonal().add_((1 - trust * self.freedom) * scale.square())
         return torch.linalg.cholesky(covariance)

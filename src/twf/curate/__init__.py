@@ -1,0 +1,1 @@
+"""The work around learning: auditing labels, sorting new photos and explaining an answer."""
