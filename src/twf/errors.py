@@ -29,10 +29,11 @@ class MissingSplitError(DataError):
 class BadImagesError(DataError):
     """Some images cannot be decoded. `problems` pairs each name with its reason."""
 
-    def __init__(self, problems: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, problems: Sequence[tuple[str, str]], can_skip: bool = True) -> None:
         self.problems = list(problems)
         listing = "".join(f"\n  {name}: {reason}" for name, reason in problems)
-        super().__init__(f"{len(problems)} image(s) cannot be read; fix them or give `skip_bad=True`:{listing}")
+        advice = "; fix them or give `skip_bad=True`" if can_skip else ""
+        super().__init__(f"{len(problems)} image(s) cannot be read{advice}:{listing}")
 
 
 class ModelError(TwfError):

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from twf.data.decode import View
 from twf.data.images import Images, collect
@@ -16,6 +18,7 @@ from twf.data.read import read_labelled, read_unlabelled
 from twf.data.source import Split
 from twf.engine.checkpoint import Checkpoint
 from twf.errors import BadImagesError, ModelError, SettingsError
+from twf.inference.embed import Embedder
 from twf.inference.predict import Inference
 from twf.methods import MethodSpec
 from twf.model.knowledge import Parts
@@ -58,6 +61,7 @@ class Learner:
         self._weights = None if weights is None else Path(weights).expanduser()
         self._options = _given(settings)
         self._model: Model | None = None
+        self._blank: Model | None = None  # for features before the first update
         self._predictor: Predictor | None = None
         self.recipe()  # bad settings are refused at once
 
@@ -106,6 +110,7 @@ class Learner:
         except SettingsError:
             self._options = earlier
             raise
+        self._blank = None
 
     @property
     def model(self) -> Model:
@@ -156,19 +161,14 @@ class Learner:
             None if validation is None else self._decoded(validation, None, "val", View.of(recipe.settings), skip_bad)
         )
         with self._own_randomness():
-            model = self._model
-            if model is None:
-                model = recipe.create(self._backbone, self._weights)
-                model.net.place(self.runtime.device)
-                for line in described(model.knowledge.state.licences or {}):
-                    self.progress.note(line)
+            model = self._model or self._create(recipe)
             checkpoint = Checkpoint(
                 Path(resume_file) if resume_file else None, self._key(model, recipe, images, checks)
             )
             self._model, update = Updater(recipe, self.runtime, self.progress, checkpoint).run(
                 model, images, checks, max_drop
             )
-        self._predictor = None
+        self._predictor = self._blank = None
         return update
 
     def predict(
@@ -186,10 +186,37 @@ class Learner:
 
     def predictions(self, images: Any, *, top: int = 1, unknown: bool | float = False) -> Iterator[Prediction]:
         """`predict` as a stream. Unreadable images come with an `error`."""
-        if top < 1:
-            raise SettingsError("`top` must be 1 or more")
-        limit = None if unknown is False else self.max_novelty if unknown is True else unknown
+        limit = self._limit(top, unknown)
         return self._inference().predict(read_unlabelled(images), top, limit)
+
+    def embed(self, images: Any) -> np.ndarray:
+        """A float32 row for each image: the features that the model classifies, or at first the pretrained ones."""
+        embedder, problems = self.embedder(), []
+        rows = [embedder.rows([])]
+        for chunk, features in embedder.chunks(read_unlabelled(images)):
+            problems += [(sample.name, problem) for sample, _, problem in chunk if problem is not None]
+            rows.append(features)
+        if problems:
+            raise BadImagesError(problems, can_skip=False)
+        return torch.cat(rows).numpy()
+
+    def embedder(self) -> Embedder:
+        if self._model is None and self._blank is None:
+            with self._own_randomness():
+                self._blank = self._create(self.recipe())
+        return Embedder.of(self._blank or self.model, self.runtime, self.progress)
+
+    def answers(
+        self, paths: Sequence[str], rows: np.ndarray | Tensor, *, top: int = 1, unknown: bool | float = False
+    ) -> Iterator[Prediction]:
+        """`predictions`, from the rows of `embed`."""
+        limit = self._limit(top, unknown)
+        return self._inference().answers(paths, self.embedder().blocks(torch.as_tensor(rows)), top, limit)
+
+    def stored(self) -> tuple[Images, Tensor]:
+        """The stored and held-back images, labelled by slot, with their rows of `embed`."""
+        self._refuse_if_partial()
+        return self.model.stored_features(self.runtime, self.progress)
 
     def evaluate(self, data: Any, labels: Any = None, *, skip_bad: bool = False) -> Evaluation:
         """Score labelled images, in any form that `learn` takes. Classes are matched by name."""
@@ -207,6 +234,18 @@ class Learner:
         self._refuse_if_partial()
         if self.runtime.ranks.leads:
             Workspace(path).commit(self.model, overwrite)
+
+    def _create(self, recipe: Recipe) -> Model:
+        model = recipe.create(self._backbone, self._weights)
+        model.net.place(self.runtime.device)
+        for line in described(model.knowledge.state.licences or {}):
+            self.progress.note(line)
+        return model
+
+    def _limit(self, top: int, unknown: bool | float) -> float | None:
+        if top < 1:
+            raise SettingsError("`top` must be 1 or more")
+        return None if unknown is False else self.max_novelty if unknown is True else unknown
 
     def _inference(self) -> Inference:
         if self._predictor is None:

@@ -1,6 +1,7 @@
 """What a learner returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,33 @@ class Change:
     before: float
     after: float
     images: int
+    low: float | None = None  # with `high`, a 90% interval for after − before
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Suspect:
+    path: str
+    label: str
+    suggestion: str
+    score: float  # the chance that the label is wrong
+    id: str | None = None  # of a stored image
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """Something about an update's images that would harm the model."""
+
+    kind: Literal["duplicate", "mislabelled", "junk"]
+    name: str  # the class that they came as
+    other: str | None  # the old class that they look like
+    share: float  # of its images in this update
+    message: str
 
 
 @dataclass(frozen=True)
 class Regression(Change):
+    _: KW_ONLY
     name: str
     mistaken_for: str
 
@@ -65,3 +89,5 @@ class Update:
     old: Change | None
     new: Change | None
     regressions: list[Regression]
+    alarms: list[Alarm] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)

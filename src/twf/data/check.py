@@ -35,7 +35,7 @@ def check(data: Any, *, progress: Progress = SILENT) -> Findings:
     findings = Findings()
     spellings: dict[str, str] = {}  # one split's Cat is another's cat
     twins: dict[int, list[tuple[str, str, str]]] = defaultdict(list)
-    for split, source in _splits(data, findings.notes).items():
+    for split, source in labelled_splits(data, findings.notes).items():
         classes = ClassList()
         counts: Counter[str] = Counter()
         with progress.task(f"Checking {split}", source.count) as advance:
@@ -59,12 +59,13 @@ def check(data: Any, *, progress: Progress = SILENT) -> Findings:
     return findings
 
 
-def _splits(data: Any, notes: list[str]) -> dict[str, Source]:
+def labelled_splits(data: Any, notes: list[str], labels: Any = None) -> dict[str, Source]:
+    """Each split that has labels; "images" for data without splits."""
     found: dict[str, Source] = {}
     missing = []
     for split in SPLITS:
         try:
-            source = read_labelled(data, split)
+            source = read_labelled(data, split, labels)
         except MissingSplitError as error:
             missing.append(error)
             continue

@@ -2,20 +2,22 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from twf.data.decode import View
-from twf.data.images import ClassList, Decoded, decode_chunks, settle_problems
+from twf.data.images import CHUNK, ClassList, Decoded, decode_chunks, settle_problems
 from twf.data.names import name_key
 from twf.data.source import Source
 from twf.data.thumbnails import thumbnail
 from twf.errors import DataError
 from twf.model.predictor import Predictor
+from twf.nn.net import Blocks
 from twf.nn.passes import batch_size
 from twf.results import Evaluation, Mistake, Prediction
 from twf.runtime.progress import Progress
@@ -39,33 +41,44 @@ class Inference:
     def predict(self, source: Source, top: int, max_novelty: float | None) -> Iterator[Prediction]:
         return (prediction for _, prediction in self._stream(source, top, max_novelty))
 
+    def answers(
+        self, paths: Sequence[str], blocks: Blocks, top: int, max_novelty: float | None
+    ) -> Iterator[Prediction]:
+        """From features instead of images."""
+        for start in range(0, len(paths), CHUNK):
+            with torch.inference_mode():
+                logits, novelty = self.predictor.score({name: blocks[name][start : start + CHUNK] for name in blocks})
+            yield from self._worded(paths[start : start + CHUNK], logits.softmax(1), novelty, top, max_novelty)
+
     def _stream(self, source: Source, top: int, max_novelty: float | None) -> Iterator[tuple[Decoded, Prediction]]:
-        classes = self.predictor.classes
         for note in source.notes:
             self.progress.note(note)
         with self.progress.task("Predicting", source.count) as advance:
             for chunk in decode_chunks(source, self.view):
-                scored = self._score([each.pixels for each in chunk if each.pixels is not None], min(top, len(classes)))
+                scored = self._score([each for each in chunk if each.pixels is not None], top, max_novelty)
                 for decoded in chunk:
-                    path = decoded.sample.name
-                    if decoded.pixels is None:
-                        yield decoded, Prediction(path, None, error=decoded.problem)
-                    else:
-                        chances, ranked, novelty = next(scored)
-                        label = None if max_novelty is not None and novelty > max_novelty else classes[ranked[0]]
-                        best = {classes[index]: chance for index, chance in zip(ranked, chances, strict=True)}
-                        yield decoded, Prediction(path, label, chances[0], novelty, best)
+                    unread = decoded.pixels is None
+                    yield decoded, Prediction(decoded.sample.name, None, error=decoded.problem) if unread else next(scored)
                     advance(1)
 
-    def _score(self, images: list[np.ndarray], top: int) -> Iterator[tuple[list[float], list[int], float]]:
+    def _score(self, readable: list[Any], top: int, max_novelty: float | None) -> Iterator[Prediction]:
         device = self.predictor.known.device
         step = batch_size(self.view.size, device)
-        for start in range(0, len(images), step):
-            pixels = torch.from_numpy(np.stack(images[start : start + step])).to(device)
+        for batch in (readable[start : start + step] for start in range(0, len(readable), step)):
+            pixels = torch.from_numpy(np.stack([each.pixels for each in batch])).to(device)
             with torch.inference_mode():
                 probabilities, novelty = self.predictor(pixels)
-                columns: tuple[Tensor, ...] = (*probabilities.topk(top), novelty)
-            yield from zip(*(column.tolist() for column in columns), strict=True)
+            yield from self._worded([each.sample.name for each in batch], probabilities, novelty, top, max_novelty)
+
+    def _worded(
+        self, paths: Sequence[str], probabilities: Tensor, novelties: Tensor, top: int, max_novelty: float | None
+    ) -> Iterator[Prediction]:
+        classes = self.predictor.classes
+        columns = (column.tolist() for column in (*probabilities.topk(min(top, len(classes))), novelties))
+        for path, chances, ranked, novelty in zip(paths, *columns, strict=True):
+            label = None if max_novelty is not None and novelty > max_novelty else classes[ranked[0]]
+            best = {classes[index]: chance for index, chance in zip(ranked, chances, strict=True)}
+            yield Prediction(path, label, chances[0], novelty, best)
 
     def evaluate(self, source: Source, skip_bad: bool) -> Evaluation:
         known = {name_key(name): name for name in self.predictor.classes}

@@ -130,8 +130,15 @@ class Net(nn.Module):
 
     def blocks(self, x: Tensor, names: Sequence[str]) -> Blocks:
         """Features by name, such as `student.features`, `sibling.previous` or `student.logits`."""
-        shared, blocks, networks = self.stem(x), {}, dict.fromkeys(name.split(".")[0] for name in names)
-        outputs = {whose: brief_outputs(getattr(self, whose), shared) for whose in networks}
+        return self.blocks_of(self.outputs(x, names), names, x)
+
+    def outputs(self, x: Tensor, names: Sequence[str]) -> dict[str, list[Tensor]]:
+        """Those of the networks that the named blocks come from."""
+        shared, networks = self.stem(x), dict.fromkeys(name.split(".")[0] for name in names)
+        return {whose: brief_outputs(getattr(self, whose), shared) for whose in networks}
+
+    def blocks_of(self, outputs: dict[str, list[Tensor]], names: Sequence[str], pixels: Tensor) -> Blocks:
+        blocks = {}
         for name in names:
             whose, what = name.split(".")
             *stages, pooled = outputs[whose]

@@ -6,18 +6,20 @@ import torch
 from torch import Tensor
 
 from twf.nn.net import Blocks
-from twf.readouts.neighbours import Neighbours, directions, nearest_others
+from twf.readouts.neighbours import Neighbours, directions, main_block, nearest_others
 from twf.readouts.statistics import Statistics
 
-SHRINKAGE = 0.3
+# One for each round. Wrong labels widen the covariance just where the classes differ, so it counts little at first.
+SHRINKAGES = (0.9, 0.3, 0.3)
 NEIGHBOURS = 15
 RIVALS = 15
 CHUNK = 4096
 FEWEST_PEERS = 2  # other images of its class, for a label to be judged at all
+DOUBT = 0.1  # from this chance of being wrong, a label is left out of the next round
 SUSPECT = 0.2  # the chance of being wrong from which a label is worth a look
 # Where the fit starts, and what it leans on while images are few: the logarithms of the two kinds of evidence's
 # weights, and the logit of the share of wrong labels.
-USUAL = torch.tensor([3.0, 0, -3.5])
+USUAL = torch.tensor([3.0, 0, -3])
 
 
 class Verdicts(NamedTuple):
@@ -38,30 +40,30 @@ def cross_check(blocks: Blocks, labels: Tensor) -> Verdicts:
     names, labels = labels.unique(return_inverse=True)
     features = torch.cat(list(blocks.values()), 1)
     widths = {name: block.shape[1] for name, block in blocks.items()}
-    neighbours = nearest_others(directions(blocks.get("student.features", features)), NEIGHBOURS)
+    neighbours = nearest_others(directions(main_block(blocks)), NEIGHBOURS)
     judged = (labels.bincount()[labels] > FEWEST_PEERS) & (len(names) > 1)
-    wrong = torch.zeros(len(labels))
-    for _ in range(2):  # the second time without the labels that the first found wrong
-        trusted = wrong < 0.5
+    trusted = torch.ones_like(judged)
+    for shrinkage in SHRINKAGES:
         trusted |= labels[trusted].bincount(minlength=len(names))[labels] <= FEWEST_PEERS
-        classes, distances = _left_out_distances(features, labels, trusted, widths)
+        classes, distances = _left_out_distances(features, labels, trusted, widths, shrinkage)
         evidence = -torch.stack([distances, _nearest_of(classes, labels, trusted, neighbours)], 2).clamp(min=1e-6).log()
         weights, share = _fit(evidence[judged], len(names))
         scores = evidence @ weights
         wrong = _explanations(scores, share, len(names)).softmax(1)[:, 1] * judged
+        trusted = wrong < DOUBT
     best = scores[:, 1:].argmax(1, keepdim=True) + 1
     prefers_rival = (scores.gather(1, best)[:, 0] > scores[:, 0]) & judged
     return Verdicts(wrong, names[classes.gather(1, best)[:, 0]], prefers_rival, distances.amin(1), neighbours)
 
 
 def _left_out_distances(
-    features: Tensor, labels: Tensor, counted: Tensor, widths: dict[str, int]
+    features: Tensor, labels: Tensor, counted: Tensor, widths: dict[str, int], shrinkage: float
 ) -> tuple[Tensor, Tensor]:
     """Each image's own class and then its nearest rivals, with their distances had the image not been counted."""
     statistics = Statistics.empty(widths).grown(int(labels.max()) + 1)
     for rows in counted.nonzero()[:, 0].split(CHUNK):
         statistics = statistics.added(features[rows], labels[rows])
-    (whiten, means), counts = statistics.discriminant(SHRINKAGE), statistics.counts
+    (whiten, means), counts = statistics.discriminant(shrinkage), statistics.counts
     classes, distances = [], []
     for rows in torch.arange(len(labels)).split(CHUNK):
         points, own = features[rows] @ whiten + means[-1], labels[rows, None]
@@ -69,7 +71,7 @@ def _left_out_distances(
         offset = points - means[own[:, 0]]
         stretch, size = counts[own] / peers.clamp(min=1), offset.square().sum(1, keepdim=True)
         # Sherman and Morrison's formula takes the image out of the covariance.
-        part = statistics.trust(SHRINKAGE) * stretch * counted[rows, None]
+        part = statistics.trust(shrinkage) * stretch * counted[rows, None]
         gain = part / (1 - part * size).clamp(min=1e-4)
         along = (points * offset).sum(1, keepdim=True) - offset @ means[:-1].T
         # A mean of few images is itself off, and would count against small classes.

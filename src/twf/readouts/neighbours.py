@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from twf.nn.net import Blocks
+
 
 class Neighbours(NamedTuple):
     rows: Tensor  # n×k, nearest first
@@ -25,3 +27,8 @@ def nearest_others(points: Tensor, most: int) -> Neighbours:
 def directions(features: Tensor) -> Tensor:
     """Of length 1, from the images' centre, since what all of them share tells none apart."""
     return functional.normalize(features - features.mean(0))
+
+
+def main_block(blocks: Blocks) -> Tensor:
+    """The features by which images are compared with each other."""
+    return blocks.get("student.features", next(iter(blocks.values())))

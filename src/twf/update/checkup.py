@@ -74,6 +74,6 @@ class Checkup:
         ]:
             lost = change(rows := self.truth == name)
             ((rival, _),) = Counter(answers[rows & ~is_right]).most_common(1)
-            regressions.append(Regression(lost.before, lost.after, lost.images, name, rival))
+            regressions.append(Regression(lost.before, lost.after, lost.images, name=name, mistaken_for=rival))
         old, new = (change(rows) if rows.any() else None for rows in (self.is_old, ~self.is_old))
         return old, new, regressions

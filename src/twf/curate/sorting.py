@@ -1,0 +1,53 @@
+"""Unlabelled photos into known classes, and the rest into groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from twf.curate.grouping import unfamiliar_groups
+from twf.data.read import read_unlabelled
+from twf.learner import Learner
+from twf.readouts.neighbours import main_block
+from twf.results import Prediction
+from twf.runtime.files import StrPath
+from twf.workspace import load
+
+
+@dataclass(frozen=True)
+class Sorted:
+    path: str
+    label: str | None = None  # None for a photo of no known class
+    group: int | None = None  # from 1, the largest first; None for a photo with a label, or like no other
+    suggestion: str | None = None  # the likeliest known class, whatever the label
+    probability: float | None = None
+    novelty: float | None = None
+    error: str | None = None
+
+
+def sort(model: Learner | StrPath, images: Any) -> list[Sorted]:
+    """A row for each image, in their order. A learner that knows no class only makes groups."""
+    learner = model if isinstance(model, Learner) else load(model, predict_only=True)
+    met, rows, embedder = [], [], learner.embedder()
+    for chunk, features in embedder.chunks(read_unlabelled(images)):
+        met += [(sample.name, problem) for sample, _, problem in chunk]
+        rows.append(features)
+    readable = [path for path, problem in met if problem is None]
+    arranged = iter(arrange(learner, readable, torch.cat([embedder.rows([]), *rows]).numpy()))
+    return [next(arranged) if problem is None else Sorted(path, error=problem) for path, problem in met]
+
+
+def arrange(learner: Learner, paths: Sequence[str], features: np.ndarray) -> list[Sorted]:
+    """`sort`, from the rows of `learner.embed`."""
+    if not len(paths):
+        return []
+    rows = torch.as_tensor(features, dtype=torch.float32)
+    answers = list(learner.answers(paths, rows)) if learner.classes else [Prediction(path, None) for path in paths]
+    limit = learner.max_novelty if learner.classes else None
+    known, groups = unfamiliar_groups(main_block(learner.embedder().blocks(rows)), answers, limit)
+    return [
+        Sorted(each.path, each.label if is_known else None, group or None, each.label, each.probability, each.novelty)
+        for each, is_known, group in zip(answers, known.tolist(), groups.tolist(), strict=True)
+    ]
