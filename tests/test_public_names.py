@@ -7,7 +7,7 @@ from helpers import python
 
 import twf
 
-UNDOCUMENTED = {"model", "recipe", "restore"}
+UNDOCUMENTED = {"model", "recipe", "restore", "embedder", "stored"}
 
 
 def own_types(hint):

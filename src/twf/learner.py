@@ -215,7 +215,6 @@ class Learner:
 
     def stored(self) -> tuple[Images, Tensor]:
         """The stored and held-back images, labelled by slot, with their rows of `embed`."""
-        self._refuse_if_partial()
         return self.model.stored_features(self.runtime, self.progress)
 
     def evaluate(self, data: Any, labels: Any = None, *, skip_bad: bool = False) -> Evaluation:

@@ -30,7 +30,9 @@ def heatmap(model: Model, pixels: np.ndarray, label: str) -> np.ndarray:
 
 def _smooth(cells: Tensor) -> Tensor:
     padded = functional.pad(cells, (1, 1, 1, 1), mode="replicate")
-    return functional.interpolate(functional.avg_pool2d(functional.avg_pool2d(padded, 2, 1), 2, 1), SIDE, mode="bilinear")
+    return functional.interpolate(
+        functional.avg_pool2d(functional.avg_pool2d(padded, 2, 1), 2, 1), SIDE, mode="bilinear"
+    )
 
 
 def _scaled(heat: Tensor) -> Tensor:

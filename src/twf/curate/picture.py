@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 if TYPE_CHECKING:
-    from twf.curate.explain import Explanation
+    from twf.curate.explaining import Explanation
 
 TILE, CAPTION, MARGIN, COLUMNS = 224, 64, 12, 4
 LETTERS = 31  # in a line of a caption
@@ -20,7 +20,9 @@ def draw(explanation: "Explanation") -> Image.Image:
     light = np.asarray(_tile(explanation.heatmap)).clip(0, 1)[:, :, None] * (1 - DIMMEST) + DIMMEST
     tiles = [(photo, [f"{explanation.probability:.0%} {explanation.label}", explanation.path])]
     tiles.append((Image.fromarray((np.asarray(photo) * light).astype(np.uint8)), ["Where the evidence lies", ""]))
-    tiles += [(_tile(each.pixels), [f"{each.similarity:.2f} {each.label}", each.path]) for each in explanation.neighbours]
+    tiles += [
+        (_tile(each.pixels), [f"{each.similarity:.2f} {each.label}", each.path]) for each in explanation.neighbours
+    ]
     across, down, rows = TILE + MARGIN, TILE + CAPTION, -(-len(tiles) // COLUMNS)
     sheet = Image.new("RGB", (min(COLUMNS, len(tiles)) * across + MARGIN, rows * down + MARGIN), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)

@@ -58,7 +58,10 @@ class Inference:
                 scored = self._score([each for each in chunk if each.pixels is not None], top, max_novelty)
                 for decoded in chunk:
                     unread = decoded.pixels is None
-                    yield decoded, Prediction(decoded.sample.name, None, error=decoded.problem) if unread else next(scored)
+                    yield (
+                        decoded,
+                        Prediction(decoded.sample.name, None, error=decoded.problem) if unread else next(scored),
+                    )
                     advance(1)
 
     def _score(self, readable: list[Any], top: int, max_novelty: float | None) -> Iterator[Prediction]:

@@ -36,7 +36,9 @@ class Predictor(nn.Module):
     def score(self, blocks: Blocks) -> tuple[Tensor, Tensor]:
         """Logits by class, and novelty. The pooled features may stand in for the head's logits."""
         blocks = {name: blocks[name].to(self.known.device) for name in blocks}
-        read = {name: blocks[name] if name in blocks else self.net.head(blocks["student.features"]) for name in self.blocks}
+        read = {
+            name: blocks[name] if name in blocks else self.net.head(blocks["student.features"]) for name in self.blocks
+        }
         logits, novelty = self.readout(read, self.known)
         if self.members.shape[1] == 1:
             return logits[:, self.known], novelty

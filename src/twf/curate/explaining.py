@@ -1,6 +1,8 @@
 """Why a model gives an answer: the stored photos that the image resembles, and where it looked."""
 
+import io
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,14 @@ from PIL import Image
 from torch.nn import functional
 
 from twf.curate.heatmap import heatmap
+from twf.curate.picture import draw
 from twf.data.decode import View
 from twf.data.images import decode_chunks, public_id
 from twf.data.read import read_unlabelled
 from twf.errors import BadImagesError, DataError, SettingsError
 from twf.learner import Learner
 from twf.readouts.neighbours import main_block
-from twf.runtime.files import StrPath
+from twf.runtime.files import StrPath, write_atomically
 from twf.workspace import load
 
 
@@ -41,12 +44,26 @@ class Explanation:
 
     def picture(self) -> Image.Image:
         """The image, its heatmap and its neighbours, side by side."""
-        from twf.curate.picture import draw
-
         return draw(self)
 
+    def save(self, path: StrPath) -> None:
+        """The picture, as PNG."""
+        self.picture().save(content := io.BytesIO(), "PNG")
+        write_atomically(Path(path).expanduser(), content.getvalue())
 
-def explain(model: Learner | StrPath, image: Any, *, neighbours: int = 5, top: int = 3) -> Explanation:
+    def summary(self) -> dict[str, Any]:
+        """For JSON."""
+        return {
+            **{key: getattr(self, key) for key in ("path", "label", "probability", "novelty")},
+            "top": [{"label": label, "probability": chance} for label, chance in self.top.items()],
+            "neighbours": [
+                {key: value for key, value in vars(each).items() if key != "pixels"} for each in self.neighbours
+            ],
+            "heatmap": self.heatmap.astype(float).round(2).tolist(),
+        }
+
+
+def explain(model: Learner | StrPath, image: Any, *, neighbours: int = 6, top: int = 3) -> Explanation:
     """`model` is a learner or a model directory."""
     if neighbours < 0:
         raise SettingsError("`neighbours` must be 0 or more")
