@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import twf
-from twf.cli import curating, learning, research, serving, upkeep
+from twf.cli import curating, learning, research, server, serving, upkeep
 from twf.cli.display import printable
 from twf.cli.wildcards import expanding_wildcards
 from twf.cli.wording import with_flags
@@ -26,8 +26,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (*learning.COMMANDS, *serving.COMMANDS, *curating.COMMANDS, *upkeep.COMMANDS, *research.COMMANDS):
-    app.command()(expanding_wildcards(command))
+for group in (learning, serving, server, curating, upkeep, research):
+    for command in group.COMMANDS:
+        app.command()(expanding_wildcards(command))
 
 
 @app.callback(invoke_without_command=True)

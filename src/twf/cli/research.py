@@ -9,11 +9,19 @@ from typer import Argument, Option
 import twf
 from twf.cli import options as o
 from twf.cli.display import Bars, print_json, print_table, progress_for, say
+from twf.cli.server import Port, need_server, run_server
 from twf.errors import SettingsError
 
 
-def demo(device: o.Device = "auto", json: o.Json = False) -> None:
+def demo(
+    serve: Annotated[bool, Option("--serve", help="Instead, open the page on a model with photos to sort.")] = False,
+    port: Port = 8000,
+    device: o.Device = "auto",
+    json: o.Json = False,
+) -> None:
     """Learn Fashion-MNIST in five instalments, with and without forgetting."""
+    if serve:
+        return _serve_demo(port, device, json)
     from twf.demo import CREDIT, run_demo
 
     runs = run_demo(device=device, progress=Bars())
@@ -30,6 +38,15 @@ def demo(device: o.Device = "auto", json: o.Json = False) -> None:
         [*rows, ["all ten", *(f"{run['class_il']['faa']:.0f}%" for run in runs)]],
     )
     say(f"\n{CREDIT}")
+
+
+def _serve_demo(port: int, device: str, json: bool) -> None:
+    need_server()
+    from twf.demo import CREDIT, playground
+
+    with playground(device=device, progress=(bars := Bars())) as (model, inbox):
+        bars.note(f"{CREDIT}\nNothing that you do here is kept.")
+        run_server(model, json, port=port, inbox=inbox, device=device)
 
 
 def bench(

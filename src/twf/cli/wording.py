@@ -4,6 +4,7 @@ import re
 
 FLAGS = {"backbone", "batch_size", "device", "epochs", "image_size", "max_drop", "memory", "merge", "method"}
 FLAGS |= {"out", "precision", "readout", "scenario", "seed", "skip_bad", "tasks", "top", "validation", "weights"}
+FLAGS |= {"host", "inbox", "port", "read_only", "token"}
 RENAMED = {"images": "--image"}
 
 

@@ -1,0 +1,1 @@
+"""A REST API and a page over one model directory."""
