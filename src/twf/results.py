@@ -91,3 +91,4 @@ class Update:
     regressions: list[Regression]
     alarms: list[Alarm] = field(default_factory=list)
     suspects: list[Suspect] = field(default_factory=list)
+    trained: bool = True  # False for a fix, which pins its few images instead

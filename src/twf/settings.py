@@ -12,6 +12,7 @@ from twf.errors import SettingsError
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 DEFAULT_IMAGE_SIZE = 168
 MAX_CLASSES = 50_000
+MOST_PINS = 256
 # These shape the stored state, so the first update fixes them.
 FIXED: tuple[str, ...] = (
     "method",
@@ -69,6 +70,7 @@ class Settings(Options):
     memory: Count = 500
     stored_quality: int = Field(0, ge=0, le=100)  # of JPEG; 0 keeps exact pixels
     holdout: Count = 3
+    fix_images: int = Field(0, ge=0, le=MOST_PINS)  # an update of so few images pins them, and does not train
     seed: int = Field(0, ge=0, lt=2**63)
     epochs: int = Field(4, ge=1)
     min_steps: Count = 0

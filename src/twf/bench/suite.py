@@ -24,7 +24,7 @@ from twf.runtime.ranks import ALONE, Ranks
 from twf.update.recipe import first_recipe
 
 RESULTS = "results.json"
-LEVEL = {"memory": 500}  # whatever a method's own default, unless it is given
+LEVEL = {"memory": 500, "fix_images": 0}  # whatever a method's own defaults, unless they are given
 
 
 def benchmark(

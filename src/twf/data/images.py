@@ -119,7 +119,7 @@ class Jpegs:
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         pixels = np.empty((len(rows), self.size, self.size, 3), np.uint8)
         for place, row in enumerate(rows):
-            pixels[place] = Image.open(io.BytesIO(self.files[row]), formats=["JPEG"])
+            pixels[place] = np.asarray(Image.open(io.BytesIO(self.files[row]), formats=["JPEG"]))
         return pixels
 
 

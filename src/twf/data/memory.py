@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from twf.data.images import Images, Jpegs
+from twf.data.images import Images, Jpegs, labelled_ids
 
 WITNESSES = 500
 WITNESSES_OF_A_CLASS = 2  # where there are too many classes for that
@@ -55,11 +56,11 @@ class Memory:
         pixels = self["pixels"].numpy() if self.jpegs is None else Jpegs(self.jpegs, self.size)
         return Images.of(pixels, self["label"].numpy(), self["id"].numpy())
 
-    def witnesses(self, seed: int) -> Images:
+    def witnesses(self, seed: int, pinned: ArrayLike = ()) -> Images:
         """What a small memory would have kept. It stands for the whole, whose size then costs an update nothing."""
         images = self.images()
         count = max(WITNESSES, WITNESSES_OF_A_CLASS * len(np.unique(images.labels)))
-        return images.select(np.sort(uniform_choice(images, seed, count)))
+        return images.select(np.sort(with_pinned(uniform_choice(images, seed, count), images, pinned, count)))
 
     def keep(self, rows: np.ndarray) -> None:
         if self.jpegs is not None:
@@ -101,16 +102,22 @@ class Memory:
             for name, column in self.columns.items()
         }
 
+    def lacking(self, images: Images) -> Images:
+        """Those that are not stored, each once under a label."""
+        distinct = np.sort(np.unique(labelled_ids(images.ids, images.labels), return_index=True)[1])
+        return images.select(distinct[~np.isin(images.ids[distinct], self["id"].numpy())])
+
     def admit(self, images: Images, task: int, chosen: np.ndarray) -> None:
         """Hold exactly `chosen`: positions in this memory's rows followed by `images`."""
         old, new = chosen[chosen < len(self)], chosen[chosen >= len(self)] - len(self)
         self.keep(old)
         self.add(images.select(new), task)
 
-    def shrink(self, capacity: int, balanced: bool, rng: np.random.Generator) -> None:
+    def shrink(self, capacity: int, balanced: bool, rng: np.random.Generator, pinned: ArrayLike = ()) -> None:
         if len(self) > capacity:
             groups = self["label"].numpy() if balanced else np.zeros(len(self), np.int64)
-            self.keep(balanced_choice(groups, np.arange(len(self)) if balanced else rng.random(len(self)), capacity))
+            chosen = balanced_choice(groups, np.arange(len(self)) if balanced else rng.random(len(self)), capacity)
+            self.keep(with_pinned(chosen, self.images(), pinned, capacity))
 
 
 def rank_within_class(labels: np.ndarray, priority: np.ndarray) -> np.ndarray:
@@ -130,6 +137,17 @@ def uniform_choice(images: Images, seed: int, capacity: int) -> np.ndarray:
     """Balanced. Fingerprints make a uniform sample of each class, however updates are cut."""
     scrambled = (images.ids.view(np.uint64) ^ np.uint64(seed)) * np.uint64(0x9E3779B97F4A7C15)
     return balanced_choice(images.labels, scrambled, capacity)
+
+
+def with_pinned(chosen: np.ndarray, images: Images, pinned: ArrayLike, capacity: int) -> np.ndarray:
+    """`chosen`, and the rows whose ids are `pinned`. The largest classes make room, but none gives up its last row."""
+    favoured = np.isin(images.ids, pinned)
+    rows = np.concatenate([chosen, np.setdiff1d(np.flatnonzero(favoured), chosen)])
+    if len(rows) == len(chosen):
+        return chosen
+    rank = rank_within_class(images.labels[rows], ~favoured[rows])
+    rank = np.where(favoured[rows], rank.clip(max=0.5), rank)
+    return rows[np.sort(np.argsort(rank, kind="stable")[:capacity])]
 
 
 def reservoir_slots(count: int, held: int, offered: int, capacity: int, rng: np.random.Generator) -> np.ndarray:

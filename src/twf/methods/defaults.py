@@ -21,6 +21,7 @@ TABLE: list[tuple[str, str, dict[str, Any]]] = [
     ("all", f"pretrained {DEFAULT_BACKBONE}", {"lr": 2e-5}),  # its features wear down at the usual rate
     ("frozen", "", {"readout": "gaussian", "trained_stages": 2}),
     ("frozen", "", {"blocks": "student.previous/student.features/student.sidedness"}),
+    ("twf-plus frozen", "", {"fix_images": 10}),
     ("icarl", "", {"readout": "nearest"}),
     ("icarl", "resnet", {"lr": 0.1, "head_lr": 0.3, "weight_decay": 1e-5}),
     # A mean over few logits is steep. On a pretrained ResNet's large features, SGD overshoots it.

@@ -12,6 +12,7 @@ from torch import Tensor
 from twf.data.images import Images
 from twf.data.memory import Memory
 from twf.model.state import Part, State
+from twf.nn.passes import Features
 from twf.nn.state import prefixed, restore, section
 from twf.readouts import Readout
 
@@ -95,7 +96,18 @@ class Knowledge:
 
     def witnesses(self) -> Images:
         """The stored images that show an update what it does to the old classes."""
-        return self.memory.witnesses(self.state.settings["seed"])
+        return self.memory.witnesses(self.state.settings["seed"], self.readout.pins.ids)
+
+    def estimated(self, stored: Images, features: Features) -> Tensor:
+        """`features.joined(stored)`, but with the carried rows where there are any."""
+        carried = np.isin(stored.ids, list(self.carried))
+        exact = features.joined(stored.select(~carried))
+        rows = exact.new_empty(len(stored), exact.shape[1])
+        rows[torch.from_numpy(~carried)] = exact
+        if carried.any():
+            halved = torch.stack([self.carried[key] for key in stored.ids[carried].tolist()])
+            rows[torch.from_numpy(carried)] = halved.float()
+        return rows
 
     def recount(self) -> None:
         """Bring the description up to date."""
@@ -108,9 +120,11 @@ class Knowledge:
         self.carried = {key: self.carried[key] for key in held if key in self.carried}
 
     def drop_stored(self, column: str, values: list[int]) -> None:
-        """Remove stored images by `id` or by `label`."""
+        """Remove stored images by `id` or by `label`, and their pins."""
+        doomed, pins = torch.tensor(values, dtype=torch.int64), self.readout.pins
         for rows in (self.memory, self.holdout):
-            rows.keep(~torch.isin(rows[column], torch.tensor(values, dtype=torch.int64)).numpy())
+            rows.keep(~torch.isin(rows[column], doomed).numpy())
+        self.readout.pin(pins.select(~torch.isin(pins.ids if column == "id" else pins.slots, doomed)))
 
     def drop_classes(self, slots: list[int]) -> None:
         if slots := [slot for slot in slots if slot < len(self.state.slots)]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -100,14 +99,8 @@ class Model:
         """
         if self.predicts_only:
             raise ModelError("this learner was loaded with `predict_only=True`")
-        images, carried = self.knowledge.images(), self.knowledge.carried
-        estimated = np.isin(images.ids, list(carried))
-        exact = self.features(runtime, progress).joined(images.select(~estimated))
-        rows = exact.new_empty(len(images), exact.shape[1])
-        rows[~estimated] = exact
-        if estimated.any():
-            rows[estimated] = torch.stack([carried[key] for key in images.ids[estimated].tolist()]).float()
-        return images, rows
+        images = self.knowledge.images()
+        return images, self.knowledge.estimated(images, self.features(runtime, progress))
 
     def predictor(self, dtype: torch.dtype) -> Predictor:
         return Predictor(self.fast_net(dtype), self.blocks, self.knowledge.readout, self.knowledge.state.slots, dtype)

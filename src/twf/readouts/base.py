@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from twf.data.images import Images
 from twf.errors import SettingsError
 from twf.nn.net import Blocks
+from twf.readouts.pins import Pins
 from twf.settings import Options
 
 
@@ -26,6 +27,7 @@ class Lesson:
     new_memory: Images
     classes: int
     witnesses: Images  # a bounded, balanced part of `old_memory`
+    typical: bool = True  # false in a fix, whose images were picked for being answered wrongly
 
 
 class Readout(nn.Module):
@@ -38,6 +40,7 @@ class Readout(nn.Module):
     fixed: ClassVar[tuple[str, ...]] = ()  # settings of `Config` that the first update fixes
     needs_stored_images: ClassVar[bool] = False  # of every class
     reads_all: ClassVar[bool] = False  # asks for the features of all new images, and of the witnesses
+    takes_pins: ClassVar[bool] = False
     max_novelty: Tensor
 
     def __init__(self, config: Any) -> None:
@@ -57,6 +60,18 @@ class Readout(nn.Module):
         """Logits, and novelty among the `known` slots."""
         logits = self.logits(blocks)
         return logits, 1 - logits[:, known].softmax(1).amax(1)
+
+    @property
+    def pins(self) -> Pins:
+        return Pins.among(self.sums)
+
+    def pin(self, pins: Pins) -> None:
+        """Hold exactly these. `learn` may drop them, so this follows it."""
+        self.sums = pins.into(self.sums)
+
+    def taken_by_pins(self, blocks: Blocks) -> Tensor:
+        """For each image and each pin, whether the pin is nearer than any class is without its pins."""
+        raise NotImplementedError
 
     def erase(self, slots: list[int]) -> None:
         """Leave nothing from which these classes could be recovered."""

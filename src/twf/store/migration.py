@@ -15,6 +15,7 @@ LATER_SETTINGS["twf-plus"] = {"fewest_logits": 1, "full_rate_loss": 0}
 def migrated_state(state: dict[str, Any]) -> dict[str, Any]:
     settings = {**LATER_SETTINGS.get(state["settings"]["method"], {}), **state["settings"]}
     settings |= {"framing": "centre", "decoding": "quick", "pixel_range": [0.0, 65535.0], "stored_quality": 0}
+    settings["fix_images"] = 0
     if settings["readout"] != "gaussian":
         del settings["shrinkage"], settings["drift_ridge"]
     elif settings["method"] == "frozen":

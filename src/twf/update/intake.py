@@ -28,8 +28,8 @@ class Intake:
     held_back: int
 
 
-def take_in(knowledge: Knowledge, images: Images, holdout: int, task: int, progress: Progress) -> Intake:
-    """Updates `knowledge`: its classes, ledger and holdout, and the labels of stored images."""
+def take_in(knowledge: Knowledge, images: Images, holdout: int, task: int, fix: bool, progress: Progress) -> Intake:
+    """Updates `knowledge`: its classes, ledger and holdout, and the labels of stored images and pins."""
     state = knowledge.state
     images = replace(images, labels=_assign_slots(state, images, progress)[images.labels], classes=())
     first = state.first_slots()
@@ -53,12 +53,19 @@ def take_in(knowledge: Knowledge, images: Images, holdout: int, task: int, progr
         changed = np.flatnonzero(contradicted(stored_ids, stored["label"].numpy()))
         stored.relabel(changed, images.labels[rows_of(stored_ids[changed])])
         relabelled |= set(stored_ids[changed])
+    pins = knowledge.readout.pins
+    pinned = pins.slots.numpy().copy()
+    changed = np.flatnonzero(contradicted(pins.ids.numpy(), pinned))
+    pinned[changed] = images.labels[rows_of(pins.ids.numpy()[changed])]
+    knowledge.readout.pin(pins._replace(slots=torch.from_numpy(pinned)))
+    if fix:  # a pinned image would flatter the check
+        knowledge.holdout.keep(~np.isin(knowledge.holdout["id"].numpy(), images.ids))
 
     fresh = np.zeros(len(images), bool)
     fresh[np.unique(pairs, return_index=True)[1]] = True
     fresh &= ~np.isin(pairs, labelled_ids(ids, canonical[slots]))
     unmet = fresh & ~np.isin(images.ids, np.concatenate([ids, knowledge.holdout["id"].numpy()]))
-    held = _hold_back(knowledge, images.select(unmet), slots[~wrong], holdout, task)
+    held = _hold_back(knowledge, images.select(unmet), slots[~wrong], 0 if fix else holdout, task)
     trained = ~np.isin(images.ids, knowledge.holdout["id"].numpy())
     if starved := set(images.labels) - set(images.labels[trained]) - set(slots[~wrong]):
         released = np.isin(images.ids, images.ids[np.isin(images.labels, list(starved))])  # a class has only these

@@ -23,11 +23,16 @@ class Recipe:
     config: Options
     readout: type[Readout]
     readout_config: Options
+    must_train: bool = False
 
     @property
     def values(self) -> dict[str, Any]:
         parts = (self.settings, self.config, self.readout_config)
         return {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+
+    def fixes(self, images: int) -> bool:
+        """Whether a later update of so many images is a fix."""
+        return images <= self.settings.fix_images and self.readout.takes_pins and not self.must_train
 
     def create(self, backbone: BackboneSpec | None, weights: Path | None) -> Model:
         """A model that knows no class."""
@@ -94,4 +99,5 @@ def _checked(base: Mapping[str, Any], options: Mapping[str, Any], method: type[M
         raise SettingsError(f"{settings.method} writes its memory on the device, so it needs `stored_quality=0`")
     if "student.logits" in readout(readout_config).blocks and method.loss is Method.loss:
         raise SettingsError(f"{settings.method} trains no head, so it needs `readout=gaussian`")
-    return Recipe(settings, method, config, readout, readout_config)
+    must_train = "epochs" in options and "fix_images" not in options  # not stored, so that later updates may fix
+    return Recipe(settings, method, config, readout, readout_config, must_train)
