@@ -29,11 +29,13 @@ from .runtime.progress import Progress as Progress
 from .store.gallery import Gallery as Gallery
 from .store.gallery import StoredImage as StoredImage
 from .workspace import Workspace as Workspace
+from .workspace import copy as copy
 from .workspace import forget as forget
 from .workspace import history as history
 from .workspace import images as images
 from .workspace import info as info
 from .workspace import load as load
+from .workspace import rebuild as rebuild
 from .workspace import rename as rename
 from .workspace import rollback as rollback
 

@@ -4,14 +4,9 @@ import numpy as np
 import pytest
 from helpers import pictures
 from PIL import Image
+from scenes import scene
 
 from twf.data.likeness import are_copies, signatures
-
-
-def scene(seed):
-    rng = np.random.default_rng(seed)
-    layers = [Image.fromarray(rng.integers(0, 256, (side, side, 3), np.uint8)).resize((240, 240)) for side in (6, 40)]
-    return Image.blend(*layers, 0.3)
 
 
 def view(image, size=96):

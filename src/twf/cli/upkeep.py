@@ -75,8 +75,20 @@ def _done(model: Path, message: str, json: bool, **facts: Any) -> None:
     say(f"{message} The model has {len(now['classes'])} classes, after {now['updates']} update(s).")
 
 
+def copy(
+    model: o.ModelDirectory,
+    destination: Annotated[Path, Argument(metavar="DEST", help="A new or empty directory.")],
+    no_images: Annotated[bool, Option("--no-images", help="Leave out the stored images and all about them.")] = False,
+    json: o.Json = False,
+) -> None:
+    """Copy a model's current state, to hand it over."""
+    twf.copy(model, destination, images=not no_images)
+    without = " without images, so it cannot replay or check the classes that it has" if no_images else ""
+    _done(destination, f"Copied to {destination}{without}.", json)
+
+
 def rollback(model: o.ModelDirectory, json: o.Json = False) -> None:
-    """Undo the last learn or rename."""
+    """Undo the last learn, rename or rebuild."""
     twf.rollback(model)
     _done(model, "Rolled back.", json)
 
@@ -84,12 +96,15 @@ def rollback(model: o.ModelDirectory, json: o.Json = False) -> None:
 def forget(
     model: o.ModelDirectory,
     classes: Annotated[list[str] | None, Argument(metavar="[CLASS]...")] = None,
-    image: Annotated[list[Path] | None, Option(metavar="FILE", help="Remove the stored copy of this image.")] = None,
+    image: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE|NAME|ID", help="A file, whose stored copies go; or a stored image's source name or id."),
+    ] = None,
     readout: o.OwnReadout = None,
     json: o.Json = False,
 ) -> None:
     """Remove classes or stored images from every kept state, for good."""
-    removed = twf.forget(model, classes or [], images=image or [], readout=readout)
+    removed = twf.forget(model, classes or [], images=image or [], readout=readout, progress=Bars())
     _done(model, f"Removed {removed} stored image(s).", json, removed_images=removed)
 
 
@@ -105,4 +120,37 @@ def rename(
     _done(model, f"'{old}' is now {'part of ' if merge else ''}'{new}'.", json)
 
 
-COMMANDS = (info, history, images, rollback, forget, rename)
+def rebuild(
+    model: o.ModelDirectory,
+    data: Annotated[
+        list[Path] | None, Argument(metavar="[DATA]...", help="Originals of the stored images, and any more.")
+    ] = None,
+    method: Annotated[str | None, Option(metavar="M", help="Another method than the model's.")] = None,
+    backbone: o.Backbone = None,
+    readout: o.Readout = None,
+    weights: o.Weights = None,
+    image_size: o.ImageSize = None,
+    memory: o.MemorySize = None,
+    epochs: o.Epochs = None,
+    batch_size: o.BatchSize = None,
+    seed: o.Seed = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    settings: o.Set = None,
+    skip_bad: o.SkipBad = False,
+    json: o.Json = False,
+) -> None:
+    """Train MODEL anew from its stored images and any DATA, as on another backbone."""
+    given = o.assignments(
+        settings, readout=readout, image_size=image_size, memory=memory, epochs=epochs, batch_size=batch_size, seed=seed
+    )
+    given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
+    o.must_exist(*data or [], weights)
+    update = twf.rebuild(model, *data or [], skip_bad=skip_bad, progress=Bars(), **given)
+    built = "Rebuilt on {backbone} at {image_size} px".format(**twf.info(model)["settings"])
+    score = f"; {percent(update.new.after)} of {update.new.images} held-back images are right" if update.new else ""
+    message = f"{built} from {update.images} images in {update.seconds:.0f} s{score}. `twf rollback` undoes it."
+    _done(model, message, json, update=dataclasses.asdict(update))
+
+
+COMMANDS = (info, history, images, copy, rollback, forget, rename, rebuild)

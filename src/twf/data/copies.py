@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from twf.data.images import CHUNK, Images
 from twf.data.likeness import are_copies, signatures
@@ -19,27 +18,22 @@ def path_parts(source: str) -> list[str]:
     return [part for part in re.split(r"[\\/]", unicodedata.normalize("NFC", source)) if part not in ("", ".")]
 
 
-def find_copies(photos: Images, among: Images) -> Iterator[tuple[int, int]]:
-    """Positions in both, for each resized or recompressed copy. A photo's likest copy comes first."""
-    if not len(photos) or not len(among):
-        return
-    theirs = _signatures(among)
-    for row in range(len(photos)):
-        photo, misses = _pixels(photos, row), 0
-        distances = torch.cdist(torch.from_numpy(signatures(photo[None])), theirs)[0].numpy()
-        near = np.flatnonzero(distances <= REACH)
-        for other in near[np.argsort(distances[near], kind="stable")].tolist():
-            misses = 0 if are_copies(photo, _pixels(among, other)) else misses + 1
+class CopyFinder:
+    def __init__(self, images: Images) -> None:
+        chunks = (images.pixels(slice(start, start + CHUNK)).numpy() for start in range(0, len(images) or 1, CHUNK))
+        self.images, self.signatures = images, np.concatenate([signatures(chunk) for chunk in chunks])
+
+    def copies_of(self, photo: np.ndarray) -> Iterator[int]:
+        """The positions of the resized or recompressed copies, likest first. `photo` may have another size."""
+        distances = np.linalg.norm(self.signatures - signatures(photo[None]), axis=1)
+        near, misses = np.flatnonzero(distances <= REACH), 0
+        for position in near[np.argsort(distances[near], kind="stable")].tolist():
+            misses = 0 if are_copies(photo, pixels_at(self.images, position)) else misses + 1
             if not misses:
-                yield row, other
+                yield position
             elif misses == PATIENCE:
-                break
+                return
 
 
-def _pixels(images: Images, row: int) -> np.ndarray:
-    return images.pixels(np.array([row]))[0].numpy()
-
-
-def _signatures(images: Images) -> torch.Tensor:
-    chunks = (images.pixels(slice(start, start + CHUNK)).numpy() for start in range(0, len(images), CHUNK))
-    return torch.from_numpy(np.concatenate([signatures(chunk) for chunk in chunks]))
+def pixels_at(images: Images, position: int) -> np.ndarray:
+    return images.pixels(np.array([position]))[0].numpy()

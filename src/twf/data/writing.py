@@ -4,11 +4,10 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from twf.data.class_folders import IMAGE_HEAPS, UNSORTED
-from twf.data.copies import path_parts
+from twf.data.copies import path_parts, pixels_at
 from twf.data.folders import CLUTTER
 from twf.data.images import Images, public_id
 from twf.data.layout import WRAPPERS
@@ -43,7 +42,7 @@ def write_class_folders(images: Images, out: Path, progress: Progress) -> list[P
         for row, file in enumerate(files):
             make_directory(file.parent)
             with file.open("xb") as stream:
-                Image.fromarray(images.pixels(np.array([row]))[0].numpy()).save(stream, "PNG", compress_level=1)
+                Image.fromarray(pixels_at(images, row)).save(stream, "PNG", compress_level=1)
             advance(1)
     return files
 

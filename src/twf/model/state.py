@@ -13,12 +13,13 @@ FORMAT = 2
 Part = Literal["frozen", "student", "readout", "training", "images"]
 PARTS: tuple[Part, ...] = get_args(Part)
 FILE_PATTERN = rf"^({'|'.join(PARTS)})-[0-9a-f]{{32}}\.safetensors$"
+ImageId = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 
 
 class Event(BaseModel):
     """A line of the history. Classes are given by slot, so that a forgotten name leaves no trace here."""
 
-    action: Literal["learn", "rename", "merge", "forget"]
+    action: Literal["learn", "rename", "merge", "forget", "rebuild"]
     time: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     slots: list[int] = []
     images: int = 0
@@ -28,7 +29,7 @@ class Event(BaseModel):
 
 
 class State(BaseModel):
-    """Each class has a slot for good. A forgotten class leaves None there; merged classes share a name."""
+    """Each class keeps its slot until a rebuild. A forgotten class leaves None there; merged classes share a name."""
 
     format: int = Field(default=FORMAT, ge=1, le=FORMAT)  # of its files; those of an earlier one are migrated as read
     settings: dict[str, Any]
@@ -37,6 +38,8 @@ class State(BaseModel):
     adaptations: list[dict[str, Any]] = []  # the arguments of each `Net.adapt`
     slots: list[str | None] = []
     counts: list[int] = []  # images learned, by slot
+    retired: list[Annotated[int, Field(ge=0)]] = []  # the `serials` that rebuilds have left without a slot
+    new_ids: dict[ImageId, ImageId] = {}  # of the originals that took the place of earlier states' stored images
     updates: int = Field(default=0, ge=0)
     offered: int = Field(default=0, ge=0)
     stored: int = 0
@@ -56,6 +59,15 @@ class State(BaseModel):
     @property
     def classes(self) -> list[str]:
         return list(dict.fromkeys(name for name in self.slots if name is not None))
+
+    @property
+    def serials(self) -> list[int]:
+        """By slot, a number that means the same class in every kept state."""
+        return sorted(set(range(len(self.slots) + len(self.retired))) - set(self.retired))[: len(self.slots)]
+
+    @property
+    def rebuilds(self) -> int:
+        return sum(event.action == "rebuild" for event in self.history)
 
     @property
     def identity(self) -> str:

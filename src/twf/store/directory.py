@@ -47,6 +47,13 @@ class Store:
             return states
         raise ModelError(f"there is no model at {self.path}; create one with `twf learn`")
 
+    def refuse_unless_empty(self) -> None:
+        """What a killed writer left before its first commit does not count, unless it can be resumed."""
+        names = {entry.name for entry in self.path.iterdir()} if self.path.is_dir() else set()
+        foreign = [name for name in names - DESKTOP_CLUTTER - {LOCK, INDEX} if not _is_own(name)]
+        if foreign or self.states():
+            raise ModelError(f"{self.path} is not empty; give a new directory")
+
     def _read_index(self) -> list[State]:
         path = self.path / INDEX
         try:
@@ -129,7 +136,10 @@ class Store:
 
     def commit(self, states: list[State]) -> None:
         """Hold the lock. Switch to `states`, then drop what they do not need."""
-        self._write_index(states[-KEPT_STATES:])
+        states = states[-KEPT_STATES:]
+        if states[0].rebuilds == states[-1].rebuilds:  # none is left that knows the images by their former ids
+            states = [state.model_copy(update={"new_ids": {}}) for state in states]
+        self._write_index(states)
         self.resume_file.unlink(missing_ok=True)
         self.sweep()
 
@@ -137,7 +147,7 @@ class Store:
         """Hold the lock. Delete the files that the kept states, or `states`, do not need."""
         needed = {name for state in states or self.states() for name in state.files.values()}
         names = {entry.name for entry in self.path.iterdir()} - needed
-        for name in [name for name in names if re.match(FILE_PATTERN, name) or _is_partial(name)]:
+        for name in [name for name in names if _is_own(name)]:
             with contextlib.suppress(PermissionError):  # Windows, while it is being read; the next sweep takes it
                 (self.path / name).unlink()
 
@@ -160,6 +170,10 @@ class Store:
 
 def _file_name(part: Part, content: bytes) -> str:
     return f"{part}-{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
+
+
+def _is_own(name: str) -> bool:
+    return bool(re.match(FILE_PATTERN, name)) or _is_partial(name)
 
 
 def _is_partial(name: str) -> bool:

@@ -1,74 +1,68 @@
 """Removing classes and stored images from every kept state of a model."""
 
-import itertools
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 
-from twf.data.decode import View
-from twf.data.images import decode_chunks, fingerprint
-from twf.data.names import first_few
-from twf.data.read import read_unlabelled
-from twf.errors import DataError, ModelError
+from twf.data.images import public_id
+from twf.errors import ModelError
 from twf.model.knowledge import Knowledge, Parts, erased_head
 from twf.model.state import PARTS, Event, State
 from twf.readouts import Readout
-from twf.runtime.files import StrPath
-from twf.settings import Settings
+from twf.store.contents import ERASED_ID, KNOWLEDGE, present_ids
 from twf.store.directory import INDEX, Store
+from twf.store.lineage import Lineage
 from twf.store.tensors import naming_damage, read_tensors, write_tensors
 
-ERASED_ID = 0
 
+class Erasure:
+    """Hold the lock. `kept` is what each sound state knows, oldest first."""
 
-def fingerprints(files: list[StrPath], state: State) -> dict[int, str]:
-    """The name of each image in `files`, by the id that the model would know it by."""
-    chunks = decode_chunks(read_unlabelled(files), View.of(Settings.among(state.settings))) if files else ()
-    found, problems = {}, []
-    for sample, pixels, problem in itertools.chain.from_iterable(chunks):
-        if pixels is None:
-            problems.append(f"{sample.name} ({problem})")
-        else:
-            found[fingerprint(pixels)] = sample.name
-    if problems:
-        raise DataError(f"cannot read {first_few(problems)}; nothing was forgotten")
-    return found
+    def __init__(self, store: Store, readout_of: Callable[[State], type[Readout]]) -> None:
+        *earlier, latest = store.kept()
+        states = [*filter(store.is_whole, earlier), latest]  # a damaged one must not stand in the way
+        self.store, self.some_damaged = store, len(states) <= len(earlier)
+        with naming_damage(store):
+            self.parts = [read_tensors(store, state, KNOWLEDGE) for state in states]
+            pairs = zip(states, self.parts, strict=True)
+            self.kept = [Knowledge.unpack(state, readout_of(state), parts) for state, parts in pairs]
 
+    def erase(self, lineage: Lineage, classes: Collection[int], ids: Collection[int]) -> int:
+        """Returns how many stored images left the current state."""
+        if not (classes or ids or self.some_damaged):
+            return 0
+        latest, slots = self.kept[-1], [lineage.slots(knowledge.state, classes) for knowledge in self.kept]
+        present = present_ids(latest.state)
+        # An image goes with the last class that it had, also from the states in which it had another.
+        doomed: set[int] = set()
+        for knowledge, own in zip(self.kept, map(set, slots), strict=True):
+            met = [
+                (present.get(key, key), slot)
+                for key, slot in torch.cat([knowledge.ledger, knowledge.stored()]).tolist()
+            ]
+            doomed = doomed - {key for key, _ in met} | {key for key, slot in met if slot in own}
+        doomed |= {present.get(key, key) for key in ids}
+        doomed |= {former for former, key in present.items() if key in doomed}
 
-def erase(store: Store, readout: type[Readout], slots: list[int], ids: Collection[int]) -> tuple[int, set[int]]:
-    """Hold the lock. Returns how many stored images left the current state, and those of `ids` that no state knew."""
-    *earlier, latest = store.kept()
-    states = [*filter(store.is_whole, earlier), latest]  # a damaged one must not stand in the way
-    with naming_damage(store):
-        parts = [read_tensors(store, state, ("readout", "training", "images")) for state in states]
-        kept = [Knowledge.unpack(state, readout, tensors) for state, tensors in zip(states, parts, strict=True)]
-    met = [torch.cat([knowledge.ledger, knowledge.stored()]).tolist() for knowledge in kept]
-    strangers = set(ids) - {key for pairs in met for key, _ in pairs}
-    if not slots and strangers == set(ids) and len(states) > len(earlier):
-        return 0, strangers
-    # An image goes with the last class that it had, also from the states in which it had another.
-    doomed: set[int] = set()
-    in_slots = set(slots)
-    for pairs in met:
-        doomed = doomed - {key for key, _ in pairs} | {key for key, slot in pairs if slot in in_slots}
-    doomed |= set(ids)
-
-    held = len(kept[-1].stored())
-    for knowledge, tensors in zip(kept, parts, strict=True):
-        _erase_from(knowledge, tensors, slots, list(doomed))
-    removed = held - len(kept[-1].stored())
-    latest.history.append(Event(action="forget", images=removed))
-    _replace(store, [(state, tensors) for state, tensors in zip(states, parts, strict=True) if state.classes])
-    return removed, strangers
+        held = len(latest.stored())
+        for knowledge, parts, own in zip(self.kept, self.parts, slots, strict=True):
+            _erase_from(knowledge, parts, own, list(doomed))
+        removed = held - len(latest.stored())
+        latest.state.history.append(Event(action="forget", images=removed))
+        changed = zip((knowledge.state for knowledge in self.kept), self.parts, strict=True)
+        _replace(self.store, [(state, parts) for state, parts in changed if state.classes])
+        return removed
 
 
 def _erase_from(knowledge: Knowledge, parts: Parts, slots: list[int], ids: list[int]) -> None:
+    state, gone = knowledge.state, set(map(public_id, ids))
     knowledge.drop_classes(slots)
     knowledge.drop_stored("id", ids)
     knowledge.ledger[torch.isin(knowledge.ledger[:, 0], torch.tensor(ids, dtype=torch.int64)), 0] = ERASED_ID
     knowledge.recount()
-    head = erased_head(parts["readout"], knowledge.state.slots)
+    state.new_ids = {former: key for former, key in state.new_ids.items() if former not in gone}
+    head = erased_head(parts["readout"], state.slots)
     parts |= knowledge.tensors()
     parts["readout"] |= head
 

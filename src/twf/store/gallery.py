@@ -28,13 +28,12 @@ class Gallery:
     """`images` lists the stored and held-back images by class and source; `rows` has them in that order, as pixels."""
 
     def __init__(self, knowledge: Knowledge) -> None:
-        state, rows = knowledge.state, knowledge.memory.images().join(knowledge.holdout.images())
-        numbers = {name: number for number, name in enumerate(state.classes)}
+        state, rows = knowledge.state, knowledge.images()
+        numbers, names = {name: number for number, name in enumerate(state.classes)}, rows.names
         labels = np.array([numbers.get(name or "", -1) for name in state.slots], np.int64)[rows.labels]
-        names = np.array([knowledge.sources.get(key, "") for key in rows.ids.tolist()], object)
         distinct = np.unique(labelled_ids(rows.ids, labels), return_index=True)[1]  # a reservoir may hold one twice
         order = np.array(sorted(distinct, key=lambda row: (labels[row], names[row])), np.int64)
-        self.rows: Images = replace(rows, labels=labels, names=names, classes=list(numbers)).select(order)
+        self.rows: Images = replace(rows, labels=labels, classes=list(numbers)).select(order)
         self.images = [
             StoredImage(public_id(int(rows.ids[row])), names[row] or None, self.rows.classes[labels[row]], held_back)
             for row, held_back in zip(order, (order >= len(knowledge.memory)).tolist(), strict=True)

@@ -1,22 +1,25 @@
 """The one owner of a model directory. Only the calls that need tensors import torch."""
 
 import contextlib
-import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from twf.data.names import clean_name, first_few
-from twf.errors import DataError, ModelError, SettingsError, UpdateRefusedError
+from twf.data.names import clean_name
+from twf.errors import ModelError, SettingsError, UpdateRefusedError
 from twf.model.state import PARTS, Event, State, licences_of
 from twf.results import Update
 from twf.runtime.files import StrPath
 from twf.runtime.licences import bars_commercial_use
+from twf.runtime.progress import SILENT, Progress
 from twf.store.directory import Store
+from twf.store.lineage import Lineage, find_slots
+from twf.workspace.copying import copy_state
 
 if TYPE_CHECKING:
     from twf.learner import Learner
     from twf.model.model import Model
+    from twf.readouts import Readout
     from twf.store.gallery import Gallery, StoredImage
 
 T = TypeVar("T")
@@ -96,7 +99,7 @@ class Workspace:
         """The stored and held-back images, of all classes or one. With `out`, also written there as class folders."""
         if label is not None:
             state = self._store.kept()[-1]
-            label = state.slots[_find_class([state], label)[0]]
+            label = state.slots[find_slots(state, label)[0]]
         gallery = self.gallery()
         chosen = [image for image in gallery.images if label in (None, image.label)]
         if out is not None:
@@ -166,7 +169,7 @@ class Workspace:
         model.knowledge.state, origins[place] = state, state.identity
 
     def rollback(self) -> None:
-        """Restore the state before the last learn or rename."""
+        """Restore the state before the last learn, rename or rebuild."""
         with self._store.changing():
             *earlier, _ = self._store.kept()
             if not earlier:
@@ -180,7 +183,7 @@ class Workspace:
         with self._store.changing():
             states, new = self._store.kept(), clean_name(new)
             state = states[-1].model_copy(deep=True)
-            slots = _find_class([state], old)
+            slots = find_slots(state, old)
             others = [slot for slot in state.slots_of(new) if slot not in slots]
             if others and not merge:
                 raise SettingsError(f"the class '{new}' exists; to join '{old}' to it, give `merge=True`")
@@ -192,48 +195,67 @@ class Workspace:
             self._store.commit([*states, state])
 
     def forget(
-        self, classes: str | Iterable[str] = (), *, images: StrPath | Iterable[StrPath] = (), readout: Any = None
+        self,
+        classes: str | Iterable[str] = (),
+        *,
+        images: StrPath | Iterable[StrPath] = (),
+        readout: Any = None,
+        progress: Progress = SILENT,
     ) -> int:
-        """Returns how many stored images left the current state. There is no rollback; weights are not unlearned."""
+        """Returns how many stored images left the current state. There is no rollback; weights are not unlearned.
+
+        Each of `images` is a file, whose resized and recompressed copies go too, or else an id or a source name.
+        """
         classes = [classes] if isinstance(classes, str) else list(classes)
-        files = [images] if isinstance(images, str | os.PathLike) else list(images)
-        if not classes and not files:
+        wanted = [images] if isinstance(images, str | os.PathLike) else list(images)
+        if not classes and not wanted:
             raise SettingsError("name a class to forget, or give `images`")
         with self._store.changing():
             states = self._store.kept()
-            latest = states[-1]
+            latest, lineage = states[-1], Lineage(states)
             # An interrupted call may have left only its old files to delete. What it forgot is unknown by now.
             finishing = self._store.forgetting.exists() and latest.history[-1].action == "forget"
             self._store.sweep()
             self._store.forgetting.unlink(missing_ok=True)
-            slots = sorted({slot for name in classes for slot in _find_class(states, name, must=not finishing)})
-            if all(name is None or slot in slots for slot, name in enumerate(latest.slots)):
+            doomed = {each for name in classes for each in lineage.find(name, must=not finishing)}
+            if len(latest.names_of(lineage.slots(latest, doomed))) == len(latest.classes):
                 raise SettingsError("that would leave no class; delete the model directory instead")
 
-            from twf.store.erasure import erase, fingerprints
-            from twf.update.recipe import stored_readout
+            from twf.store.erasure import Erasure
+            from twf.store.search import Search
 
-            kind, names = stored_readout(latest.settings, readout), fingerprints(files, latest)
+            erasure = Erasure(self._store, _readouts(states, readout))
+            search = Search(erasure.kept, progress, lenient=finishing)
+            search.look_for(wanted)
             self.resume_file.unlink(missing_ok=True)
-            removed, strangers = erase(self._store, kind, slots, names)
-        if strangers and not finishing:
-            listing = first_few([names[key] for key in strangers])
-            rest = "; the rest is forgotten" if slots or len(strangers) < len(names) else ""
-            raise DataError(f"the model holds no copy of {listing} (give the very files that it learned){rest}")
+            removed = erasure.erase(lineage, doomed, search.found)
+        search.report(others_forgotten=bool(doomed))
         return removed
 
+    def copy(self, destination: StrPath, *, images: bool = True) -> None:
+        """Put the current state into a new or empty directory. Without `images`, no trace of one goes along."""
+        target = Store(destination)
+        target.refuse_unless_empty()
+        self._read(lambda state: copy_state(self._store, state, target, images))
 
-def _find_class(states: list[State], name: str, must: bool = True) -> list[int]:
-    """The slots that have had this name in any of `states`, unless they go on under another."""
-    latest, name = states[-1], clean_name(name)
-    ever, current = {slot for state in states for slot in state.slots_of(name)}, latest.slots_of(name)
-    slots = sorted(slot for slot in ever if slot in current or latest.slots[slot] is None)
-    if ever and not slots:
-        raise SettingsError(f"the model has no class '{name}'; it is called '{latest.slots[min(ever)]}' now")
-    if must and not slots:
-        close = difflib.get_close_matches(name, latest.classes, 1)
-        raise SettingsError(f"the model has no class '{name}'" + (f"; did you mean '{close[0]}'?" if close else ""))
-    return slots
+    def rebuild(self, *data: Any, skip_bad: bool = False, **arguments: Any) -> Update:
+        """Train anew on the stored images and any `data`, under `Learner`'s `arguments`. It can be rolled back."""
+        self._store.kept()
+        from twf.workspace.rebuilding import rebuild
+
+        with self.locked():
+            return rebuild(self._store, data, skip_bad, arguments)
+
+
+def _readouts(states: list[State], given: Any) -> "Callable[[State], type[Readout]]":
+    """Since a rebuild the states may differ in their readout. The one that is `given` is for those that have it."""
+    from twf.readouts import READOUTS
+    from twf.update.recipe import stored_readout
+
+    name = None if given is None else READOUTS.name(given)
+    if all(state.settings["readout"] != name for state in states):
+        stored_readout(states[-1].settings, given)
+    return lambda state: stored_readout(state.settings, given if state.settings["readout"] == name else None)
 
 
 def load(path: StrPath, *, predict_only: bool = False, **arguments: Any) -> "Learner":
@@ -267,3 +289,11 @@ def rename(path: StrPath, old: str, new: str, *, merge: bool = False) -> None:
 
 def forget(path: StrPath, classes: str | Iterable[str] = (), **options: Any) -> int:
     return Workspace(path).forget(classes, **options)
+
+
+def copy(path: StrPath, destination: StrPath, *, images: bool = True) -> None:
+    Workspace(path).copy(destination, images=images)
+
+
+def rebuild(path: StrPath, *data: Any, **arguments: Any) -> Update:
+    return Workspace(path).rebuild(*data, **arguments)
