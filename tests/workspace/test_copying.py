@@ -46,6 +46,14 @@ def test_without_images_it_predicts_the_same_and_learns_on(method, options, tmp_
     assert method != "twf-plus" or labels_of(twf.load(copy), "abc") == list("abc")
 
 
+def test_the_pins_of_fixed_photos_stay_behind(model, tmp_path, command):
+    assert not twf.Workspace(model).update((PROBES[-1:], ["a"]), device="cpu").trained
+    assert "pins of 1 fixed" in command("copy", model, tmp_path / "copy", "--no-images").err
+    parts = [*parts_on_disk(tmp_path / "copy", "readout"), *parts_on_disk(tmp_path / "copy", "training")]
+    assert not any(value.numel() for part in parts for name, value in part.items() if ".pin" in name)
+    assert labels_of(twf.load(tmp_path / "copy"), "abcd") == list("abcd")
+
+
 def test_a_method_that_restarts_is_not_parted_from_its_images(tmp_path):
     student = learner("joint")
     student.learn(labelled("ab"))

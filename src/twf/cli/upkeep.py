@@ -82,7 +82,7 @@ def copy(
     json: o.Json = False,
 ) -> None:
     """Copy a model's current state, to hand it over."""
-    twf.copy(model, destination, images=not no_images)
+    twf.copy(model, destination, images=not no_images, progress=Bars())
     without = " without images, so it cannot replay or check the classes that it has" if no_images else ""
     _done(destination, f"Copied to {destination}{without}.", json)
 

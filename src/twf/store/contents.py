@@ -4,6 +4,7 @@ from twf.data.images import private_id
 from twf.model.knowledge import Knowledge, Parts
 from twf.model.state import Part, State
 from twf.readouts import Readout
+from twf.runtime.progress import Progress
 from twf.store.directory import Store
 from twf.store.tensors import naming_damage, read_tensors
 
@@ -26,10 +27,18 @@ def present_ids(state: State) -> dict[int, int]:
     return {private_id(former): private_id(key) for former, key in state.new_ids.items()}
 
 
-def without_images(state: State, parts: Parts) -> Parts:
+def without_images(state: State, parts: Parts, progress: Progress) -> Parts:
     """Nothing of any one image is left. `state` is changed to match, and still counts what was learned."""
     knowledge = contents_of(state, parts)
+    if pins := len(knowledge.readout.pins.ids):
+        progress.note(
+            f"the copy lacks the pins of {pins} fixed photo(s), which are their features, so it may answer those "
+            "and their like differently"
+        )
+    readout = {
+        name: each.new_empty(0) if name.startswith("readout.pin_") else each for name, each in parts["readout"].items()
+    }
     knowledge.drop_stored("label", list(range(len(state.slots))))
     knowledge.ledger[:, 0], knowledge.memory.offered = ERASED_ID, 0
     knowledge.recount()
-    return parts | knowledge.tensors() | {"readout": parts["readout"]}
+    return parts | knowledge.tensors() | {"readout": readout}

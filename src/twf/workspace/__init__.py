@@ -232,11 +232,11 @@ class Workspace:
         search.report(others_forgotten=bool(doomed))
         return removed
 
-    def copy(self, destination: StrPath, *, images: bool = True) -> None:
+    def copy(self, destination: StrPath, *, images: bool = True, progress: Progress = SILENT) -> None:
         """Put the current state into a new or empty directory. Without `images`, no trace of one goes along."""
         target = Store(destination)
         target.refuse_unless_empty()
-        self._read(lambda state: copy_state(self._store, state, target, images))
+        self._read(lambda state: copy_state(self._store, state, target, images, progress))
 
     def rebuild(self, *data: Any, skip_bad: bool = False, **arguments: Any) -> Update:
         """Train anew on the stored images and any `data`, under `Learner`'s `arguments`. It can be rolled back."""
@@ -291,8 +291,8 @@ def forget(path: StrPath, classes: str | Iterable[str] = (), **options: Any) -> 
     return Workspace(path).forget(classes, **options)
 
 
-def copy(path: StrPath, destination: StrPath, *, images: bool = True) -> None:
-    Workspace(path).copy(destination, images=images)
+def copy(path: StrPath, destination: StrPath, **options: Any) -> None:
+    Workspace(path).copy(destination, **options)
 
 
 def rebuild(path: StrPath, *data: Any, **arguments: Any) -> Update:
