@@ -1,5 +1,7 @@
 """Telling a resized or recompressed copy of a photo from another photo of the same thing."""
 
+import math
+
 import numpy as np
 from PIL import Image
 
@@ -44,4 +46,4 @@ def _curvature(grey: np.ndarray) -> np.ndarray:
 
 
 def _edges(grey: np.ndarray) -> float:
-    return float(np.hypot(*(np.linalg.norm(np.diff(grey, axis=axis)) for axis in (0, 1))))
+    return math.hypot(*(np.linalg.norm(np.diff(grey, axis=axis)) for axis in (0, 1)))

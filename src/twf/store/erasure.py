@@ -46,8 +46,8 @@ class Erasure:
         doomed |= {former for former, key in present.items() if key in doomed}
 
         held = len(latest.stored())
-        for knowledge, parts, own in zip(self.kept, self.parts, slots, strict=True):
-            _erase_from(knowledge, parts, own, list(doomed))
+        for knowledge, parts, emptied in zip(self.kept, self.parts, slots, strict=True):
+            _erase_from(knowledge, parts, emptied, list(doomed))
         removed = held - len(latest.stored())
         latest.state.history.append(Event(action="forget", images=removed))
         changed = zip((knowledge.state for knowledge in self.kept), self.parts, strict=True)
