@@ -86,7 +86,7 @@ def test_names_stay_text_in_the_evaluation_page(command, model, tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(command, model, tmp_path, arguments, message):
-    data, before = write_classes(tmp_path / "data", "x", 2), files_of(model)
+    data, before = write_classes(tmp_path / "data", "x"), files_of(model)
     words = [word.replace("MODEL", str(model)).replace("DATA", str(data)) for word in arguments.split()]
     outcome = command(*words, code=1)
     assert message in outcome.err and outcome.err.count("\n") == 1 and not outcome.out and files_of(model) == before
@@ -107,7 +107,7 @@ def test_ctrl_c_that_a_library_turns_into_its_own_error_is_not_called_damage(com
 
 
 def test_ctrl_c_exits_quietly_and_frees_the_model(command, model, tmp_path, monkeypatch):
-    data, before = write_classes(tmp_path / "data", "x", 2), files_of(model)
+    data, before = write_classes(tmp_path / "data", "x"), files_of(model)
     with monkeypatch.context() as patch:
         patch.setattr("twf.Progress.epoch", Mock(side_effect=KeyboardInterrupt))
         command("learn", model, data, code=130)

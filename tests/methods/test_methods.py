@@ -24,7 +24,7 @@ def test_stopping_between_unequal_updates_changes_nothing(method, tmp_path):
         torch.manual_seed(len(data[1]))
         restarted.learn(data)
         restarted.save(tmp_path)
-        restarted = twf.load(tmp_path, device="cpu")
+        restarted = twf.load(tmp_path, device="cpu", epochs=2)  # as `unbroken` has it, so small updates train
     assert restarted.classes == list("cdefgahi")
     assert differences(unbroken, restarted) == []
 
