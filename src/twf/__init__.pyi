@@ -1,5 +1,6 @@
 from .bench.pretraining import pretrain as pretrain
 from .bench.suite import benchmark as benchmark
+from .classifier import Classifier as Classifier
 from .curate.auditing import Audit as Audit
 from .curate.auditing import Duplicates as Duplicates
 from .curate.auditing import Stray as Stray
