@@ -114,19 +114,33 @@ def evaluate(
 def export(
     model: o.ModelDirectory,
     out: Annotated[Path, Argument(metavar="OUT.onnx")],
+    int8: Annotated[bool, Option("--int8", help="In 8 bits: smaller, and for transformers faster.")] = False,
+    sample: Annotated[Path | None, Option(metavar="PATH", help="Check --int8 on these, not on stored images.")] = None,
     backbone: o.OwnBackbone = None,
     readout: o.OwnReadout = None,
     json: o.Json = False,
 ) -> None:
     """Write the model as one ONNX file, checked against ONNX Runtime."""
-    learner = _open(model, backbone=backbone, readout=readout, device="cpu", precision="float32")
-    difference, size = twf.export(learner, out), learner.image_size
+    o.must_exist(sample)
+    if sample and not int8:
+        raise SettingsError("give --sample only with --int8")
+    arguments: dict[str, Any] = {"backbone": backbone, "readout": readout, "device": "cpu", "precision": "float32"}
+    learner = twf.load(model, predict_only=not int8 or bool(sample), progress=Bars(), **arguments)
+    from twf.inference.export import write_onnx
+
+    file, size = write_onnx(learner, out, int8, sample), learner.image_size
     licences = learner.model.knowledge.state.licences or {}
     if json:
-        facts = {"classes": learner.classes, "image_size": size, "difference": difference, "licences": licences}
-        return print_json({"path": str(out), **facts})
-    say(f"Wrote {out}: {len(learner.classes)} classes, uint8 N×{size}×{size}×3 in")
-    say("\n".join([f"ONNX Runtime agrees to within {difference:.0e}", *described(licences)]))
+        facts = {"classes": learner.classes, "image_size": size, "int8": int8, "licences": licences}
+        return print_json({"path": str(out), **facts, **file._asdict()})
+    say(f"Wrote {out}: {len(learner.classes)} classes, {file.bytes / 1e6:.1f} MB, uint8 N×H×W×3 of any size in")
+    if int8:
+        say(f"It names the same class as the model for {percent(file.agreement)} of {file.images} images")
+        say(f"Its max_novelty is {file.max_novelty:.3f}, for the model's {learner.max_novelty:.3f}")
+    else:
+        say(f"ONNX Runtime agrees to within {file.difference:.0e}")
+    for line in described(licences):
+        say(line)
 
 
 COMMANDS = (predict, evaluate, export)

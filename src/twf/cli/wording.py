@@ -4,7 +4,7 @@ import re
 
 FLAGS = {"backbone", "batch_size", "device", "epochs", "image_size", "max_drop", "memory", "merge", "method"}
 FLAGS |= {"out", "precision", "readout", "scenario", "seed", "skip_bad", "tasks", "top", "validation", "weights"}
-FLAGS |= {"host", "inbox", "port", "read_only", "token"}
+FLAGS |= {"host", "inbox", "int8", "port", "read_only", "sample", "token"}
 RENAMED = {"images": "--image"}
 
 
@@ -15,4 +15,4 @@ def with_flags(message: object) -> str:
             return f"--{name.replace('_', '-')}" + ("" if value in (None, "True") else f" {value}")
         return RENAMED.get(name, match[0]) if value is None else f"--set {name}={value}"
 
-    return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, str(message))
+    return re.sub(r"`([a-z_][a-z_0-9]*)(?:=([^`]+))?`", flag, str(message))
