@@ -56,7 +56,8 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Which settings exist depends on the method, so `fit` is what refuses an unknown one."""
         if strangers := [key for key in params if key != key.strip("_") or hasattr(type(self), key)]:
             raise SettingsError(f"there is no setting '{strangers[0]}'")
-        vars(self).update(params)
+        for key, value in params.items():
+            setattr(self, key, value)
         return self
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -62,6 +62,6 @@ def _image_by_image(body: onnx.GraphProto, classes: int) -> onnx.GraphProto:
         helper.make_node("Scan", ["each.pixels"], [f"each.{name}" for name in OUTPUTS], body=body, num_scan_inputs=1),
         *(helper.make_node("Squeeze", [f"each.{name}", "each.axis"], [name]) for name in OUTPUTS),
     ]
-    shapes = zip(OUTPUTS, (["batch", classes], ["batch"]), strict=True)
-    outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes]
+    shapes: dict[str, list[str | int]] = {"probabilities": ["batch", classes], "novelty": ["batch"]}
+    outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shapes[name]) for name in OUTPUTS]
     return helper.make_graph(nodes, "twf", [], outputs)
