@@ -89,9 +89,10 @@ def test_the_manuals_recipe_answers_as_predict_does_without_torch(settings, tmp_
 @pytest.mark.parametrize(("options", "integers"), [(VIT, True), ({"precision": "float32"}, False)])
 def test_int8_is_small_and_close_and_ignores_the_rest_of_a_batch(command, tmp_path, options, integers):
     student, file = taught("abc", **options), tmp_path / "int8.onnx"
+    student.learn(pinned := pictures("z", 1), ["b"])
     student.save(tmp_path / "model")
     report = command("export", tmp_path / "model", file, "--int8", "--json").json
-    assert (report["agreement"], report["images"], report["bytes"]) == (1, 36, file.stat().st_size)
+    assert (report["agreement"], report["images"], report["bytes"]) == (1, 37, file.stat().st_size)
     assert report["bytes"] < 0.5 * sum(each.nbytes for each in student.module().state_dict().values())
     assert (b"DynamicQuantizeLinear" in file.read_bytes()) == integers
 
@@ -103,6 +104,7 @@ def test_int8_is_small_and_close_and_ignores_the_rest_of_a_batch(command, tmp_pa
     assert [student.classes[best] for best in probabilities[:6].argmax(1)] == list("aabbcc")
     assert novelty == pytest.approx([each.novelty for each in wanted], abs=0.05)
     assert session.run(None, {"images": batch[:1]})[1] == novelty[0]
+    assert session.run(None, {"images": pinned})[0].argmax() == 1
 
 
 def test_int8_needs_images(command, model, tmp_path):
