@@ -49,5 +49,5 @@ def test_a_learner_embeds_before_it_has_learned_and_names_what_it_cannot_read():
     early = student.embed(images[0])
     student.learn(images)
     assert np.allclose(early, student.embed(images[0]), atol=1e-5) and student.embed([]).shape == (0, early.shape[1])
-    with pytest.raises(twf.TwfError, match="1 image.s. cannot be read:"):
+    with pytest.raises(twf.TwfError, match=r"1 image\(s\) cannot be read:"):
         student.embed([b"no image"])

@@ -8,9 +8,10 @@ from typer import Exit, Option
 
 import twf
 from twf.cli import options as o
+from twf.cli.curating import print_suspects
 from twf.cli.display import Bars, percent, print_json, print_table, progress_for, say
 from twf.errors import UpdateRefusedError
-from twf.results import Update
+from twf.results import Change, Update
 
 
 def learn(
@@ -32,7 +33,8 @@ def learn(
     settings: o.Set = None,
     validation: Annotated[Path | None, Option(metavar="DATA", help="Measure the update on these images.")] = None,
     max_drop: Annotated[
-        float | None, Option(metavar="POINTS", min=0, help="Refuse, with exit code 3, if old classes lose more.")
+        float | None,
+        Option(metavar="POINTS", min=0, help="Refuse, with exit code 3, if old classes clearly lose more."),
     ] = None,
     skip_bad: o.SkipBad = False,
     json: o.Json = False,
@@ -66,17 +68,27 @@ def _show_update(update: Update, accepted: bool, json: bool) -> None:
         return print_json({"accepted": accepted, **dataclasses.asdict(update)})
     counts = {"met before": update.repeated, "relabelled": update.relabelled, "more held back": update.held_back}
     remarks = ", ".join(f"{count} {what}" for what, count in {**counts, "skipped": update.skipped}.items() if count)
-    say(f"Update {update.number}: {update.images} images{f' ({remarks})' if remarks else ''} in {update.seconds:.0f} s")
+    title = f"Update {update.number}" + ("" if update.trained else ", a fix without training")
+    say(f"{title}: {update.images} images{f' ({remarks})' if remarks else ''} in {update.seconds:.0f} s")
     say(f"New classes: {', '.join(update.new_classes) or 'none'}")
     changes = {name: change for name, change in (("old classes", update.old), ("new classes", update.new)) if change}
-    if not changes:
-        return say("No images to measure the update on; give --validation.")
-    rows = [(name, percent(change.before), percent(change.after), change.images) for name, change in changes.items()]
-    print_table(["Accuracy", "Before", "After", f"{update.measured_on.capitalize()} images"], rows)
+    if changes:
+        headings = ["Accuracy", "Before", "After", "Change, 90% interval", f"{update.measured_on.capitalize()} images"]
+        print_table(headings, [(name, *_figures(change)) for name, change in changes.items()])
+    else:
+        say("No images to measure the update on; give --validation.")
     if update.regressions:
-        lost = [(r.name, r.mistaken_for, percent(r.before), percent(r.after), r.images) for r in update.regressions]
         say("")
-        print_table(["Lost most", "Now mistaken for", "Before", "After", "Images"], lost, text_columns=2)
+        lost = [(each.name, each.mistaken_for, *_figures(each)) for each in update.regressions]
+        print_table(["Harmed", "Now mistaken for", "Before", "After", "Change, 90% interval", "Images"], lost, 2)
+    print_suspects(update.suspects)
+    if update.alarms:
+        say("".join(f"\nWarning: {alarm.message}" for alarm in update.alarms))
+
+
+def _figures(change: Change) -> tuple[object, ...]:
+    interval = " to ".join(f"{100 * (bound or 0):+.1f}" for bound in (change.low, change.high))
+    return percent(change.before), percent(change.after), interval, change.images
 
 
 def check(data: o.Data, json: o.Json = False) -> None:

@@ -12,7 +12,7 @@ from twf.data.images import Decoded, decode_chunks
 from twf.data.source import Source
 from twf.model.model import Model
 from twf.nn.net import Blocks, Net
-from twf.nn.passes import batch_size
+from twf.nn.passes import batch_size, row_names
 from twf.runtime.device import Runtime
 from twf.runtime.progress import Progress
 
@@ -27,8 +27,7 @@ class Embedder:
 
     @classmethod
     def of(cls, model: Model, runtime: Runtime, progress: Progress) -> "Embedder":
-        names = dict.fromkeys(name.replace(".logits", ".features") for name in model.blocks)
-        return cls(model.fast_net(runtime.dtype), list(names), View.of(model.settings), runtime, progress)
+        return cls(model.fast_net(runtime.dtype), row_names(model.blocks), View.of(model.settings), runtime, progress)
 
     def chunks(self, source: Source) -> Iterator[tuple[list[Decoded], Tensor]]:
         """There is a row for each readable image of a chunk."""

@@ -12,7 +12,7 @@ DEEP_AND_GENTLE = {"trained_stages": 4, "lr": 3e-5, "warm_up": 0.2, "kept_change
 DEEP_AND_GENTLE |= {"batch_size": 16, "shift": 0, "kept_patches": 0.35, "beta": 1, "lambda_fp": 0}
 FULL_FINE_TUNE = {"trained_stages": 0, "epochs": 10, "schedule": "cosine", "lr": 2e-5, "head_lr": 1e-3}
 FULL_FINE_TUNE |= {"weight_decay": 0.05, "shift": 0, "zoom": 1.4}
-ONE_NETWORK = {"blocks": "student.features/student.patches/student.sidedness", "shrinkage": 0.3}
+ONE_NETWORK = {"blocks": "student.features/student.patches/student.sidedness/image.colours", "shrinkage": 0.3}
 
 # Who it is for, the backbone's kinds or name, and the settings. Later rows win. The plain defaults, in
 # `Settings`, suit a ResNet under SGD, as in the paper.

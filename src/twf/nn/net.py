@@ -12,6 +12,7 @@ from twf.errors import SettingsError, first_line
 from twf.nn.adapters import ADAPTATIONS, Adaptation, merged
 from twf.nn.backbones import inner_size, pixel_statistics
 from twf.nn.bodies import Body, split
+from twf.nn.colours import BINS, COLOURS, colour_shares
 from twf.nn.convolution import speed_up_convolutions
 from twf.nn.frozen import frozen_copy
 from twf.nn.tokens import brief_outputs, patch_mean, reads_class_token
@@ -119,13 +120,16 @@ class Net(nn.Module):
 
     def block_width(self, name: str) -> int:
         """0 where this network has no such block."""
+        if name == COLOURS:
+            return BINS**2
         stage = self.tap_shapes[-2:][0][0]
         widths = {"features": self.width, "logits": len(self.head.bias), "sidedness": stage}
         widths["previous"] = stage if len(self.tap_shapes) > 1 else 0
         widths["patches"] = self.width if reads_class_token(self.student) else 0
         whose, _, what = name.partition(".")
         if whose not in ("student", "sibling") or what not in widths or name == "sibling.logits":
-            raise SettingsError(f"unknown block '{name}'; give student or sibling, a dot, and {', '.join(widths)}")
+            kinds = ", ".join(widths)
+            raise SettingsError(f"unknown block '{name}'; give {COLOURS}, or student or sibling, a dot, and {kinds}")
         return widths[what]
 
     def blocks(self, x: Tensor, names: Sequence[str]) -> Blocks:
@@ -134,12 +138,15 @@ class Net(nn.Module):
 
     def outputs(self, x: Tensor, names: Sequence[str]) -> dict[str, list[Tensor]]:
         """Those of the networks that the named blocks come from."""
-        shared, networks = self.stem(x), dict.fromkeys(name.split(".")[0] for name in names)
+        shared, networks = self.stem(x), dict.fromkeys(name.split(".")[0] for name in names if name != COLOURS)
         return {whose: brief_outputs(getattr(self, whose), shared) for whose in networks}
 
     def blocks_of(self, outputs: dict[str, list[Tensor]], names: Sequence[str], pixels: Tensor) -> Blocks:
         blocks = {}
         for name in names:
+            if name == COLOURS:
+                blocks[name] = colour_shares(pixels)
+                continue
             whose, what = name.split(".")
             *stages, pooled = outputs[whose]
             if what in ("features", "logits"):

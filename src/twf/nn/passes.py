@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from twf.data.images import Images
+from twf.nn.colours import COLOURS
 from twf.nn.net import Blocks, Net
 from twf.runtime.device import Runtime
 from twf.runtime.progress import SILENT, Progress
@@ -40,6 +41,11 @@ def in_batches(
 
 def over(function: Callable[[Tensor], Tensor], images: Images, runtime: Runtime) -> Tensor:
     return in_batches(lambda batch: function(batch.pixels().to(runtime.device)), images, runtime)
+
+
+def row_names(names: Sequence[str]) -> list[str]:
+    """The blocks in an image's row of features. Logits change their number, so the pooled features stand in."""
+    return list(dict.fromkeys(name.replace(".logits", ".features") for name in names))
 
 
 class Cache:
@@ -80,7 +86,7 @@ class Features:
         self.fixed_names = [name for name in names if not name.startswith("student.")]
         self.own_names = list(dict.fromkeys(["student.features", *(n for n in names if n not in self.fixed_names)]))
         self.reads_head = "student.logits" in names
-        self.joined_names = ["student.features"] if self.reads_head else names
+        self.joined_names = row_names(names)
         stem = torch.no_grad()(runtime.autocast()(lambda images: net.stem(images.pixels().to(runtime.device))))
         self.trunk = Cache(stem, CACHE_BYTES if reused and len(net.trunk) else 0)
         self.fixed, self.own = _blocks(self, self.fixed_names), _blocks(self, self.own_names)
@@ -120,14 +126,17 @@ class Features:
         return {name: blocks[name] for name in self.names}
 
     def joined(self, images: Images) -> Tensor:
-        """One row for each image. Logits change their number, so the pooled features stand in for them."""
-        return self.pooled(images) if self.reads_head else torch.cat(list(self(images).values()), 1)
+        """One row for each image."""
+        blocks = self(images) | {"student.features": self.pooled(images)}
+        return torch.cat([blocks[name] for name in self.joined_names], 1)
 
 
 def _blocks(features: Features, names: list[str]) -> Cache:
     net, trunk, runtime, progress = features.net, features.trunk, features.runtime, features.progress  # no cycle
 
     def joined(batch: Images) -> Tensor:
-        return torch.cat(list(net.blocks(trunk(batch), names).values()), 1)
+        outputs = net.outputs(trunk(batch), names) if set(names) - {COLOURS} else {}
+        pixels = batch.pixels(slice(None if COLOURS in names else 0)).to(runtime.device)
+        return torch.cat(list(net.blocks_of(outputs, names, pixels).values()), 1)
 
     return Cache(lambda images: in_batches(joined, images, runtime, progress), CACHE_BYTES // 4)

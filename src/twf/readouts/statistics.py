@@ -1,16 +1,19 @@
 """Class means and one shared scatter, kept in step with a moving network, and the classifier that they give."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from twf.nn.colours import COLOURS
+
 # With few images the covariance leans on the identity, as if this many had been drawn from it.
 PRIOR_IMAGES = 32
-# Sidedness tells mirror images apart. For all other classes it is mostly noise, so it gets a small say.
-SIDEDNESS_WEIGHT = 0.5
+# Sidedness tells mirror images apart, and colours packages. For other classes they are noise, so they get less say.
+WEIGHTS = {"sidedness": 0.5, "colours": 0.7}
+LEAST_COLOUR_VARIANCE = 1.5e-4  # or after grey images, the faintest tint would outweigh all else
 # The drift of an old class is known only if this many of its images show it. Otherwise it may be anything up to
 # twice the size of the drift seen elsewhere.
 WITNESSES = 4
@@ -45,10 +48,13 @@ def _ridge_fit(x: Tensor, y: Tensor, penalty: float) -> list[Tensor]:
     return [x.T, solved] if wide else [solved]
 
 
-def block_deviations(variances: Tensor, widths: Iterable[int]) -> Tensor:
+def block_deviations(variances: Tensor, widths: Mapping[str, int]) -> Tensor:
     """For each feature, the typical deviation in its block."""
-    blocks = variances.split(list(widths))
-    return torch.cat([block.mean().clamp(min=1e-12).sqrt().expand(len(block)) for block in blocks])
+    blocks = dict(zip(widths, variances.split(list(widths.values())), strict=True))
+    means = {
+        name: blocks[name].mean().clamp(min=LEAST_COLOUR_VARIANCE if name == COLOURS else 1e-12) for name in widths
+    }
+    return torch.cat([means[name].sqrt().expand(width) for name, width in widths.items()])
 
 
 class Drift(NamedTuple):
@@ -128,7 +134,7 @@ class Statistics:
     def _scale(self) -> Tensor:
         """Each block's deviation within classes. With one image a class, the size of the means stands in."""
         guess = self.means[self.counts > 0].square().mean(0) / 4
-        return block_deviations((self.scatter.diagonal() + guess) / (self.freedom + 1), self.widths.values())
+        return block_deviations((self.scatter.diagonal() + guess) / (self.freedom + 1), self.widths)
 
     def _unwitnessed(self, labels: Tensor) -> Tensor:
         """From 0, if `labels` show every class well enough, to 1, if they show none."""
@@ -144,7 +150,7 @@ class Statistics:
         change = after - before[:, :moving]
         known = self.means[self.counts > 0]
         between = (known - known.mean(0)).square().mean(0)
-        scale = block_deviations(self._scale().square() + between, self.widths.values())
+        scale = block_deviations(self._scale().square() + between, self.widths)
         drift = Drift.fit(before, after, scale, ridge)
         residual = change - drift(before)
         means, scatter = self.means.clone(), self.scatter.clone()
@@ -164,7 +170,7 @@ class Statistics:
 
     def _factor(self, shrinkage: float) -> Tensor:
         """The Cholesky factor of the shrunk covariance."""
-        weights = [SIDEDNESS_WEIGHT if name.endswith(".sidedness") else 1 for name in self.widths]
+        weights = [WEIGHTS.get(name.rpartition(".")[2], 1.0) for name in self.widths]
         scale = self._scale() / torch.tensor(weights).repeat_interleave(torch.tensor(list(self.widths.values())))
         trust = self.trust(shrinkage)
         covariance = self.scatter * trust

@@ -38,7 +38,7 @@ def _carried(rows: dict[int, Tensor], probes: Images, before: Features, after: F
     followed = probes.select(before.knows(probes) & after.knows(probes))
     if 2 * len(followed) <= len(probes):
         return {}
-    start, widths = before.joined(followed), map(before.net.block_width, before.joined_names)
+    start, widths = before.joined(followed), {name: before.net.block_width(name) for name in before.joined_names}
     drift = Drift.fit(start, after.joined(followed), block_deviations(start.var(0, correction=0), widths), RIDGE)
     values = torch.stack([row.float() for row in rows.values()])
     return dict(zip(rows, values + drift(values), strict=True))

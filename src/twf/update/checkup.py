@@ -1,6 +1,7 @@
 """What an update did to old and new classes, measured on images that it never trained on."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from twf.data.names import first_few, name_key
 from twf.errors import DataError
 from twf.model.model import Model
 from twf.nn.passes import Features
-from twf.results import Change, Regression
+from twf.results import Alarm, Change, Regression
 from twf.runtime.device import Runtime
 from twf.runtime.progress import Progress
+from twf.update.evidence import Outcomes
 
 MOST_REGRESSIONS = 5
 CHUNK = 1024
@@ -41,8 +43,8 @@ class Checkup:
             names = [known.get(name_key(images.classes[label])) for label in images.labels]
         named = np.array([name is not None for name in names], bool)
         self.images, self.truth = images.select(named), np.array(names, object)[named]
-        old_classes = set(old.knowledge.state.classes)
-        self.is_old = np.array([name in old_classes for name in self.truth], bool)
+        self.old_classes = set(old.knowledge.state.classes)
+        self.is_old = np.array([name in self.old_classes for name in self.truth], bool)
 
     @property
     def covers_old_classes(self) -> bool:
@@ -56,24 +58,42 @@ class Checkup:
         best = torch.cat([predictor.score(features(chunk))[0].argmax(1).cpu() for chunk in chunks])
         return np.array(predictor.classes, object)[best.numpy()]
 
-    def compare(self, before: Features, after: Features) -> tuple[Change | None, Change | None, list[Regression]]:
-        """The old classes, the new ones, and the old ones that lost most."""
-        answers, was_right = self._answers(self.new, after, self.images), np.zeros(len(self.images), bool)
-        old_answers = self._answers(self.old, before, self.images.select(self.is_old))
-        was_right[self.is_old] = old_answers == self.truth[self.is_old]
-        is_right = answers == self.truth
+    def compare(self, before: Features, after: Features, witnesses: Images) -> "Comparison":
+        """Stored `witnesses` were trained on, and would flatter the totals. One that is lost is evidence, though."""
+        slots = self.new.knowledge.state.slots
+        named = np.array([slots[slot] in self.old_classes for slot in witnesses.labels], bool)
+        witnesses = witnesses.select(named & before.knows(witnesses) & after.knows(witnesses))
+        images = self.images.join(witnesses)
+        truth = np.array([*self.truth, *(slots[slot] for slot in witnesses.labels)], object)
+        measured, is_old = np.arange(len(images)) < len(self.images), np.append(self.is_old, [True] * len(witnesses))
+        answers, was_right, is_old = self._answers(self.new, after, images), np.zeros(len(images), bool), is_old > 0
+        was_right[is_old] = self._answers(self.old, before, images.select(is_old)) == truth[is_old]
+        outcomes = Outcomes(was_right, answers == truth)
 
-        def change(rows: np.ndarray) -> Change:
-            return Change(float(was_right[rows].mean()), float(is_right[rows].mean()), int(rows.sum()))
-
-        counts, gains = Counter(self.truth), Counter(self.truth[is_right])
-        gains.subtract(self.truth[was_right])
         regressions = []
-        for _, name in sorted((gain / counts[name], name) for name, gain in gains.items() if gain < 0)[
-            :MOST_REGRESSIONS
-        ]:
-            lost = change(rows := self.truth == name)
-            ((rival, _),) = Counter(answers[rows & ~is_right]).most_common(1)
-            regressions.append(Regression(lost.before, lost.after, lost.images, name=name, mistaken_for=rival))
-        old, new = (change(rows) if rows.any() else None for rows in (self.is_old, ~self.is_old))
-        return old, new, regressions
+        for name in dict.fromkeys(truth[was_right & ~outcomes.is_right]):
+            for rows in (measured & (truth == name), truth == name):
+                if outcomes.among(rows).single_out_a_class(len(self.old_classes)):
+                    ((rival, _),) = Counter(answers[rows & ~outcomes.is_right]).most_common(1)
+                    regressions.append(Regression(**vars(outcomes.among(rows).change()), name=name, mistaken_for=rival))
+                    break
+        regressions.sort(key=lambda each: (each.after - each.before, each.name))
+        old, new = (outcomes.among(measured & rows) for rows in (is_old, ~is_old))
+        changes = (each.change() if len(each.is_right) else None for each in (old, new))
+        return Comparison(*changes, regressions=regressions[:MOST_REGRESSIONS], shows_loss=old.show_a_loss())
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Change | None
+    new: Change | None
+    regressions: list[Regression]
+    shows_loss: bool  # of the old classes together
+
+    def objection(self, alarms: list[Alarm], max_drop: float) -> str | None:
+        """Why an update that may cost this many points is refused."""
+        losers = {f"'{each.name}'": each for each in self.regressions}
+        for who, change in {"the old classes": self.old if self.shows_loss else None, **losers}.items():
+            if change and (drop := round(100 * (change.before - change.after), 9)) > max_drop:
+                return f"{who} would lose {drop:.1f} points, more than {max_drop:g}"
+        return next((alarm.message for alarm in alarms if 100 * alarm.share > max_drop), None)

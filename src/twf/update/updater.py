@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from twf.readouts import Lesson
 from twf.results import Update
 from twf.runtime.device import Runtime
 from twf.runtime.progress import Progress
+from twf.update.alarms import review
 from twf.update.carrying import keep_features
 from twf.update.checkup import Checkup
 from twf.update.fixing import contradicted_copies, overruled, refreshed, with_fixed
@@ -77,15 +79,15 @@ class Updater:
                 self.progress.note(f"all images of '{name}' have other labels now, so that class is gone")
             knowledge.drop_classes(emptied)
             knowledge.recount()
-            old_change, new_change, regressions = checkup.compare(before, after)
+            comparison = checkup.compare(before, after, probes)
             keep_features(old.knowledge, knowledge, probes, before, after)
+            alarms, suspects = review(old, model, intake.training, probes, before, fix)
 
         state.updates += 1
         new_slots, seconds = list(range(first_new, len(state.slots))), round(time.perf_counter() - started, 2)
         trained = len(intake.training)
-        state.history.append(
-            Event(action="learn", slots=new_slots, images=trained, seconds=seconds, old=old_change, new=new_change)
-        )
+        changes: dict[str, Any] = {"old": comparison.old, "new": comparison.new}
+        state.history.append(Event(action="learn", slots=new_slots, images=trained, seconds=seconds, **changes))
         update = Update(
             number=state.updates,
             new_classes=state.names_of(new_slots),
@@ -96,15 +98,14 @@ class Updater:
             skipped=images.skipped,
             seconds=seconds,
             measured_on="held-back" if validation is None else "validation",
-            old=old_change,
-            new=new_change,
-            regressions=regressions,
+            **changes,
+            regressions=comparison.regressions,
+            alarms=alarms,
+            suspects=suspects,
             trained=not fix,
         )
-        drop = round(100 * (old_change.before - old_change.after), 9) if old_change else 0
-        if max_drop is not None and drop > max_drop:
-            message = f"update refused: the old classes would lose {drop:.1f} points, more than {max_drop:g}"
-            raise UpdateRefusedError(f"{message}; the model is unchanged", update)
+        if max_drop is not None and (objection := comparison.objection(alarms, max_drop)):
+            raise UpdateRefusedError(f"update refused: {objection}; the model is unchanged", update)
         return model, update
 
     def _check(self, state: State, counts: np.ndarray, current: np.ndarray) -> None:

@@ -1,0 +1,118 @@
+"""What is amiss with an update's own images, as the model saw them before it trained on them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from twf.data.images import Images, public_id
+from twf.model.model import Model
+from twf.model.predictor import Predictor
+from twf.nn.net import Blocks
+from twf.nn.passes import Features
+from twf.readouts.crosscheck import cross_check
+from twf.results import Alarm, Suspect
+
+FEWEST_IMAGES = 5  # of a class, for anything to be said of it
+MOST_IMAGES = 4096
+# A known class's photos from a new place are often mistaken, but not with its own name all but ruled out.
+RULED_OUT = 0.02
+# A new class is an old one if most of its photos are taken for that, and the two are hardly apart for their spread;
+# or if nearly all are, and look familiar too.
+MOSTLY, HARDLY_APART, NEARLY_ALL = 0.6, 0.1, 0.8
+# Junk is as varied as all classes together, and far more than the usual class.
+AS_VARIED, FAR_MORE = 0.9, 1.5
+
+
+def review(
+    old: Model, new: Model, trained: Images, witnesses: Images, before: Features, fix: bool
+) -> tuple[list[Alarm], list[Suspect]]:
+    """Only under a readout that has computed the features anyway. Whoever makes a fix means the labels in it."""
+    if not new.knowledge.readout.reads_all:
+        return [], []
+    knowledge = new.knowledge
+    stored = knowledge.images().select(slice(len(knowledge.memory), None))
+    before(held := stored.select(knowledge.holdout["task"].numpy() == knowledge.state.updates))
+    if not before.knows(brought := trained.join(held)).any():
+        return [], []
+    seen = _Review(new, brought, witnesses.join(stored), before)
+    alarms = seen.alarms(old.predictor(before.runtime.dtype)) if old.knowledge.state.classes else []
+    return alarms, [] if fix else seen.suspects()
+
+
+class _Review:
+    """Of the `images` whose features are at hand, beside the stored `witnesses`. Labels are slots of `new`."""
+
+    def __init__(self, new: Model, images: Images, witnesses: Images, features: Features) -> None:
+        images = images.select(np.unique(images.ids, return_index=True)[1])
+        self.images = images.select(features.knows(images)).select(slice(MOST_IMAGES))
+        everything = self.images.join(witnesses.select(features.knows(witnesses) & ~np.isin(witnesses.ids, images.ids)))
+        state = new.knowledge.state
+        self.classes, self.held = state.classes, set(new.knowledge.stored()[:, 0].tolist())
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        self.labels = torch.tensor([numbers.get(state.slots[slot] or "", -1) for slot in everything.labels]).long()
+        self.is_new = torch.arange(len(everything)) < len(self.images)
+        self.blocks: Blocks = features(everything)
+        self.points = functional.normalize(features.pooled(everything))
+
+    def suspects(self) -> list[Suspect]:
+        if len(self.images) < FEWEST_IMAGES:
+            return []
+        verdicts, names, ids = cross_check(self.blocks, self.labels), self.images.names, self.images.ids.tolist()
+        return [
+            Suspect(
+                names[row],
+                *(self.classes[label[row]] for label in (self.labels, verdicts.rival)),
+                score=float(verdicts.wrong[row]),
+                id=public_id(ids[row]) if ids[row] in self.held else None,
+            )
+            for row in verdicts.suspects()
+            if row < len(self.images)
+        ]
+
+    def alarms(self, old: Predictor) -> list[Alarm]:
+        numbers, counts = self.labels[self.is_new].unique(return_counts=True)
+        if not len(judged := numbers[counts >= FEWEST_IMAGES].tolist()):
+            return []
+        classes = (self.points[self.labels == number] for number in self.labels.unique())
+        spreads = torch.tensor([_spread(points) for points in classes if len(points) > 1])
+        # With few classes, one that is varied makes up most of the whole.
+        most = max(AS_VARIED * _spread(self.points), FAR_MORE * float(spreads.median())) if len(spreads) > 2 else np.inf
+        return [alarm for number in judged if (alarm := self._alarm(number, old, most))]
+
+    def _alarm(self, number: int, old: Predictor, most_spread: float) -> Alarm | None:
+        name, rows = self.classes[number], self.is_new & (self.labels == number)
+        with torch.no_grad():
+            logits, novelty = (each.cpu() for each in old.score({key: self.blocks[key][rows] for key in self.blocks}))
+        answers, count, points = logits.argmax(1), len(logits), self.points[rows]
+        taken = answers == (favourite := int(answers.mode().values))
+        other, share = old.classes[favourite], float(taken.float().mean())
+        if _spread(points) > most_spread:
+            return Alarm("junk", name, None, 1.0, f"the {count} photos of '{name}' have little in common")
+        if name in old.classes:
+            wrong = logits.softmax(1)[:, old.classes.index(name)] < RULED_OUT
+            if 2 * (wrong & taken).sum() >= count:
+                message = f"{int(taken.sum())} of the {count} new photos of '{name}' look like '{other}'"
+                return Alarm("mislabelled", name, other, share, f"{message}; are they in the right folder?")
+            if 2 * wrong.sum() >= count:
+                message = f"{int(wrong.sum())} of the {count} new photos of '{name}' look nothing like the earlier ones"
+                return Alarm("junk", name, None, float(wrong.float().mean()), message)
+            return None
+        theirs = self.points[~self.is_new & (self.labels == self.classes.index(other))] if other in self.classes else []
+        close = share >= MOSTLY and len(theirs) > 1 and _separation(points, torch.as_tensor(theirs)) <= HARDLY_APART
+        if close or (taken & (novelty <= float(old.readout.max_novelty))).float().mean() >= NEARLY_ALL:
+            message = f"the new class '{name}' looks like '{other}' under another name"
+            return Alarm("duplicate", name, other, share, f"{message}: {int(taken.sum())} of its {count} photos do")
+        return None
+
+
+def _spread(points: Tensor) -> float:
+    return float(points.var(0).sum())
+
+
+def _separation(first: Tensor, second: Tensor) -> float:
+    """The squared distance between two means, less what sampling adds, as a share of the spread about them."""
+    gap = float((first.mean(0) - second.mean(0)).square().sum()) - sum(
+        _spread(each) / len(each) for each in (first, second)
+    )
+    return 2 * gap / (_spread(first) + _spread(second) + 1e-12)
