@@ -79,7 +79,7 @@ class Panel:
         seconds, result = time.process_time() - began, learner.evaluate(*labelled(test))
         with tempfile.TemporaryDirectory() as directory:
             learner.save(directory)
-            size = twf.info(directory)["bytes"]
+            size = twf.info(directory)["state_bytes"]
         figures = {"accuracy": 100 * result.accuracy, "calibration_error": 100 * result.calibration_error}
         machine = {"precision": learner.runtime.precision, "threads": torch.get_num_threads()}
         run = {**key, **figures, "core_minutes": seconds / 60, "megabytes": size / 1e6, **machine}

@@ -10,8 +10,13 @@ class Prediction:
     label: str | None  # None for "none of these", and for an unreadable image
     probability: float | None = None  # of the likeliest class
     novelty: float | None = None
-    top: dict[str, float] = field(default_factory=dict)
+    top_labels: list[str] = field(default_factory=list)  # two lists, since a data frame's column has one shape
+    top_probabilities: list[float] = field(default_factory=list)
     error: str | None = None
+
+    @property
+    def top(self) -> dict[str, float]:
+        return dict(zip(self.top_labels, self.top_probabilities, strict=True))
 
 
 @dataclass(frozen=True)

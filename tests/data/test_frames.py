@@ -106,7 +106,8 @@ def test_frames_go_in_and_results_come_out(frame, tmp_path):
     student.learn(data)
     assert student.evaluate(data).accuracy == 1
     results = frame(student.predict(frame({"path": [*paths, None]})["path"], top=2, skip_bad=True))
-    assert list(results["label"][:-1]) == labels and results["error"][12] and results["top"][11]["c"] > 0.5
+    assert list(results["label"][:-1]) == labels and results["error"][12]
+    assert results["top_labels"][11][0] == "c" and results["top_probabilities"][11][0] > 0.5
     assert counts(results) == dict.fromkeys("abc", 4)
     student.save(tmp_path / "model")
     twf.rename(tmp_path / "model", "a", "x")

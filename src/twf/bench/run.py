@@ -116,7 +116,7 @@ class Run:
             "config": self.config,
             **{kind: summarise([row[kind] for row in rows]) for kind in ("class_il", "task_il")},
             "calibration_error": rows[-1]["calibration_error"],
-            "state_bytes": store.info()["bytes"],
+            "state_bytes": store.info()["state_bytes"],
             **method.findings(learner.model.net, shown, learner.updates - 1, last_epoch),
             "drift": [row["drift"] for row in rows if "drift" in row],
             "log": f"runs/{self.name}/log.jsonl",

@@ -107,7 +107,7 @@ def _show_sorted(rows: "list[twf.Sorted]", out: Path | None) -> None:
     print_findings("Known classes", ["Class", "Photos"], known.most_common(), 1)
     listing = [
         (
-            f"group-{number}",
+            f"group-{number:0{len(str(len(groups)))}}",
             members[0].path,
             Counter(row.suggestion for row in members).most_common(1)[0][0],
             len(members),

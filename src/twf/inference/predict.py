@@ -80,8 +80,7 @@ class Inference:
         columns = (column.tolist() for column in (*probabilities.topk(min(top, len(classes))), novelties))
         for path, chances, ranked, novelty in zip(paths, *columns, strict=True):
             label = None if max_novelty is not None and novelty > max_novelty else classes[ranked[0]]
-            best = {classes[index]: chance for index, chance in zip(ranked, chances, strict=True)}
-            yield Prediction(path, label, chances[0], novelty, best)
+            yield Prediction(path, label, chances[0], novelty, [classes[index] for index in ranked], chances)
 
     def evaluate(self, source: Source, skip_bad: bool) -> Evaluation:
         known = {name_key(name): name for name in self.predictor.classes}

@@ -1,0 +1,1 @@
+"""The parts of loop.py. Each yields rows of figures."""
