@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import onnxruntime
 import pytest
@@ -12,6 +13,7 @@ from helpers import TINY, TINY_FLAGS, files_of, labelled, write_classes
 from running import connect, ended, health, inbox, ok, photos, running, sorted_inbox, until, upload
 
 import twf
+from twf.server.listening import Server
 
 pytestmark = pytest.mark.slow
 
@@ -145,3 +147,21 @@ def test_the_command_ends_with_its_worker(model, stop, code):
             server.kill()
     assert server.returncode == code and b"Traceback" not in errors
     assert twf.Workspace(model).update(labelled("f"), device="cpu").number == 3
+
+
+def test_the_demo_opens_on_photos_to_sort_and_leaves_nothing(command, monkeypatch):
+    seen, run = {}, Server.run
+
+    def visit(server):
+        with ThreadPoolExecutor(1) as pool, connect(server.url) as client:
+            pool.submit(run, server)
+            try:
+                seen.update(photos=sorted_inbox(client, 240), classes=ok(client.get("api/classes")))
+                seen["home"] = server.service.workspace.path.parent
+            finally:
+                server.stop()
+
+    monkeypatch.setattr(Server, "run", visit)
+    assert command("demo", "--serve", "--port", 0, "--json").json["url"].startswith("http://127.0.0.1:")
+    assert len(seen["classes"]) == 7 and not seen["home"].exists()
+    assert all(any(photo[key] for photo in seen["photos"].values()) for key in ("suggestion", "group"))

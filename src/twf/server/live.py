@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+import twf
 from twf.data.decode import View
 from twf.errors import ModelError, TwfError
 from twf.learner import Learner
 from twf.server.replies import Wording
+from twf.settings import Settings
 from twf.workspace import Workspace
 
 RETRY_SECONDS = 5.0  # a state that cannot be read may only be half copied
@@ -29,11 +31,8 @@ class Served:
     weights: str  # the same for two states that embed an image alike
 
     @classmethod
-    def of(cls, learner: Learner, version: str | None) -> "Served":
-        settings = learner.model.settings if version else learner.recipe().settings
-        files = learner.model.knowledge.state.files if version else {}
-        view = View.of(settings)
-        facts = (view, settings.backbone, settings.readout, files.get("frozen"), files.get("student"))
+    def of(cls, learner: Learner, version: str | None, settings: Settings, *network: object) -> "Served":
+        facts = (twf.__version__, view := View.of(settings), network)
         return cls(learner, version, view, hashlib.sha256(repr(facts).encode()).hexdigest()[:16])
 
 
@@ -48,7 +47,8 @@ class Live:
         if predict_only or workspace.version:
             self.current = self._loader.submit(self._load).result()
         else:
-            self.current = Served.of(Learner(**arguments), None)
+            recipe = (learner := Learner(**arguments)).recipe()
+            self.current = Served.of(learner, None, recipe.settings, recipe.values, arguments.get("weights"))
 
     def taught(self) -> Served:
         if (served := self.current).version is None:
@@ -84,4 +84,6 @@ class Live:
     def _load(self) -> Served:
         learner = self._workspace.open(predict_only=self._predict_only, **self._arguments)
         learner.predict([np.zeros((8, 8, 3), np.uint8)])  # no request pays for the first pass, or meets its failure
-        return Served.of(learner, learner.model.origins[self._workspace.path])
+        model, files = learner.model, learner.model.knowledge.state.files
+        version = model.origins[self._workspace.path]
+        return Served.of(learner, version, model.settings, model.blocks, files["frozen"], files["student"])

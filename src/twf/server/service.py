@@ -4,6 +4,7 @@ import contextlib
 import logging
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -59,8 +60,10 @@ class Service(contextlib.ExitStack):
             self.push(stack.pop_all())
 
     def _watch(self) -> float:
+        """Less often where the index is large."""
+        started = time.monotonic()
         self.desk.take_up() if self.desk else self.live.refresh()
-        return WATCH_SECONDS
+        return min(max(WATCH_SECONDS, 20 * (time.monotonic() - started)), 3 * WATCH_SECONDS)
 
     def _repeat(self, name: str, chore: Callable[[], float]) -> None:
         """A chore returns how long to pause."""
