@@ -170,6 +170,7 @@ def test_features_are_kept_while_the_weights_are(model, monkeypatch):
     for change, total in [
         (lambda: None, 5),
         (lambda: workspace.rename("a", "z"), 5),
+        (lambda: workspace.update(labelled("b", 1, seed=9), device="cpu"), 5),
         (lambda: workspace.update(labelled("ef"), device="cpu"), 10),
     ]:
         with running(model, device="cpu") as client:

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 EXAMPLES = 6
-IDLE_SECONDS = 0.1
 
 
 class Remembered(Generic[T]):
@@ -71,7 +70,7 @@ class Desk:
         def interrupted() -> bool:
             return self._stopping.is_set() or self.jobs.busy or self.live.current is not served
 
-        return 0 if not interrupted() and self.sorter.step(served, interrupted) else IDLE_SECONDS
+        return self.sorter.step(served, interrupted)
 
     def take_up(self) -> str | None:
         """Serve the directory's state, and keep nothing that belongs to an earlier one."""

@@ -15,6 +15,7 @@ from twf.server.live import Served
 
 QUIET_SECONDS = 0.3  # after a prediction, in case another follows
 MOST_YIELDED_SECONDS = 2.0  # so that sorting ends under any load
+IDLE_SECONDS = 0.1
 FIRST_SHOWING = 64
 
 
@@ -37,17 +38,17 @@ class Sorter:
             return len(photos)
         return len(photos) - max(1, sum(weights != served.weights or key not in embedded for key in readable))
 
-    def step(self, served: Served, interrupted: Callable[[], bool]) -> bool:
-        """Embed up to as many again as are done, and arrange them all. Returns whether there was anything to do."""
+    def step(self, served: Served, interrupted: Callable[[], bool]) -> float:
+        """Embed up to as many again as are done, and arrange them all. Returns how long to pause."""
         revision, photos = self._inbox.listing()
-        if self._seen == (revision, served.version):
-            return False
+        if self._seen == (revision, served.version) or interrupted():
+            return IDLE_SECONDS
         photos = sorted(
             (each for each in photos if not each.error), key=lambda each: bool(each.label or each.discarded)
         )
         if self.found(served).keys() >= {photo.id for photo in photos}:
             self._seen = (revision, served.version)
-            return False
+            return IDLE_SECONDS
         database = self._inbox.database
         embedded = set(
             database.column("SELECT id FROM features JOIN waiting USING (id) WHERE weights = ?", served.weights)
@@ -59,10 +60,12 @@ class Sorter:
         for start in range(0, len(missing), size):
             self._yield_to_predictions()
             if interrupted():
-                return False
+                return IDLE_SECONDS
             embedded.update(self._embed(served, missing[start : start + size]))
+        started = time.monotonic()
         self._arrange(served)
-        return True
+        # Or a trickle of photos into a large inbox would keep a core arranging.
+        return 0 if len(embedded) < len(photos) else time.monotonic() - started
 
     def _yield_to_predictions(self) -> None:
         deadline = time.monotonic() + MOST_YIELDED_SECONDS
