@@ -159,9 +159,7 @@ def rates(model: Path, photos: list[Path], seconds: float, rounds: int) -> None:
             "twf predict without its start-up, images/s": lambda s: len(photos) / predicting(lambda: photos, s),
             f"twf serve, {CLIENTS} clients, images/s": lambda s: asking(port, "/api/predict", CLIENTS, s),
             f"plain async handler, {CLIENTS} clients, images/s": lambda s: asking(plain_port, "/async", CLIENTS, s),
-            f"plain def handler, {CLIENTS} clients, images/s": lambda s: asking(
-                plain_port, "/threads", CLIENTS, s
-            ),
+            f"plain def handler, {CLIENTS} clients, images/s": lambda s: asking(plain_port, "/threads", CLIENTS, s),
             "Learner.predict of one photo, ms": lambda s: 1000 * predicting(lambda: next(turns), s / 2),
             "twf serve, one client, ms": lambda s: asking(port, "/api/predict", 1, s / 2),
         }

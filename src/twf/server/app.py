@@ -1,6 +1,5 @@
 """The application: the API under /api, the page at /, and the guards in front of both."""
 
-import asyncio
 import os
 from pathlib import Path
 from typing import Any
@@ -49,7 +48,7 @@ def create_app(service: Service, secret: str | None) -> ASGIApp:
         exception_handlers=dict.fromkeys([*EXPECTED, Exception], service.wording.answer),
         form_limits={"max_files": limits.FILES, "max_fields": limits.FILES, "max_part_size": 16 * limits.NAME},
     )
-    app.state.service, app.state.token, app.state.explaining = service, token, asyncio.Lock()
+    app.state.service, app.state.token = service, token
     for part in (predicting, inbox, learning, upkeep) if service.desk else (predicting,):
         app.include_router(part.router, prefix="/api")
     app.router.default = Page(directory=STATIC, html=True, check_dir=False)

@@ -50,7 +50,7 @@ class Desk:
         self.folder = Folder(self.inbox, folder)
         self.sorter = Sorter(self.inbox, service.batcher, service.decoders)
         self.gallery = Remembered(self.workspace.gallery)
-        self.audit = Remembered(lambda: twf.audit(self.workspace.path, **arguments))
+        self.audit = Remembered(lambda: twf.audit(self.live.current.learner))
         self._following, self._followed = threading.RLock(), ""
         self._exported: tuple[str, Path] | None = None
         self.take_up()

@@ -52,14 +52,14 @@ def settle(inbox: Inbox, workspace: Workspace) -> None:
 def follow_renames(inbox: Inbox, state: State) -> None:
     """Or a waiting label would bring a class back under its old name."""
     updates = [[event.time.isoformat(), event.seconds] for event in state.history if event.action == "learn"]
+    names, classes = dict(zip(map(str, state.serials), state.slots, strict=True)), set(state.classes)
     with inbox.changing() as connection:
-        for known in inbox.database.column("SELECT value FROM facts WHERE key = 'classes'"):
-            earlier_updates, slots = json.loads(known)
+        for known in inbox.database.column("SELECT value FROM facts WHERE key = 'names'"):
+            earlier_updates, earlier = json.loads(known)
             shorter = min(len(updates), len(earlier_updates))
-            if updates[:shorter] != earlier_updates[:shorter]:  # another line of states, whose slots mean other things
+            if updates[:shorter] != earlier_updates[:shorter]:  # another line of states, which numbers other classes
                 continue
-            classes = set(state.classes)
-            renamed = [(new, old) for old, new in zip(slots, state.slots, strict=False) if new and old not in classes]
+            renamed = [(names[key], old) for key, old in earlier.items() if names.get(key) and old not in classes]
             connection.executemany("UPDATE photos SET label = ? WHERE label = ? AND lesson IS NULL", renamed)
             connection.executemany("UPDATE undo SET label = ? WHERE label = ?", renamed)
-        connection.execute("REPLACE INTO facts VALUES ('classes', ?)", [json.dumps([updates, state.slots])])
+        connection.execute("REPLACE INTO facts VALUES ('names', ?)", [json.dumps([updates, names])])

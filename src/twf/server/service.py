@@ -47,6 +47,7 @@ class Service(contextlib.ExitStack):
             self.batcher = Batcher()
             stack.enter_context(self.batcher.network)
             self.decoders = stack.enter_context(ThreadPoolExecutor(max(2, torch.get_num_threads()), "twf-decoder"))
+            self.explainer = stack.enter_context(ThreadPoolExecutor(1, "twf-explainer"))  # predictions do not wait
             self.desk = None if read_only else Desk(self, home, folder, arguments)
             chores = {"model": self._watch}
             if self.desk:

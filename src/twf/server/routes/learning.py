@@ -2,11 +2,9 @@
 
 import asyncio
 import base64
-import functools
 from typing import Annotated
 
-import numpy as np
-from fastapi import APIRouter, Form, Query, Request, UploadFile
+from fastapi import APIRouter, Form, Query, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import Field
 
@@ -14,6 +12,7 @@ import twf
 from twf.errors import BadImagesError
 from twf.server import pictures
 from twf.server.jobs import Job
+from twf.server.live import Served
 from twf.server.replies import Json
 from twf.server.routes import shapes
 from twf.server.routes.common import Body, Id, Name, TheDesk, TheService, finding, name_of
@@ -38,35 +37,21 @@ class Onnx(FileResponse):
 
 @router.post("/explain", response_model=shapes.Explained)
 async def explain(
-    request: Request,
-    service: TheService,
-    file: UploadFile,
-    neighbours: Annotated[int, Query(ge=1, le=MOST_NEIGHBOURS)] = 5,
+    service: TheService, file: UploadFile, neighbours: Annotated[int, Query(ge=1, le=MOST_NEIGHBOURS)] = 5
 ) -> Json:
     """The answer for an image, with the nearest stored images and a heatmap."""
+    return await asyncio.wrap_future(service.explainer.submit(_explained, service.live.taught(), file, neighbours))
 
-    def decoded() -> tuple[np.ndarray, bytes]:
-        try:
-            content = file.file.read()
-            return pictures.pixels_of(content, served.view), pictures.picture(
-                content, pictures.PREVIEW_SIDE, served.view.framing == "centre"
-            )
-        except ValueError as error:
-            raise BadImagesError([(name_of(file), str(error))]) from None
 
-    async with request.app.state.explaining:  # one at a time, so that predictions get their turns between them
-        served = service.live.taught()
-        pixels, picture = await asyncio.wrap_future(service.decoders.submit(decoded))
-        explaining = functools.partial(twf.explain, served.learner, pixels, neighbours=neighbours, top=TOP)
-        found = await asyncio.wrap_future(service.batcher.network.submit(explaining))
-    return Json(
-        {
-            **found.summary(),
-            "path": name_of(file),
-            "unfamiliar": found.novelty > served.learner.max_novelty,
-            "picture": f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}",
-        }
-    )
+def _explained(served: Served, file: UploadFile, neighbours: int) -> Json:
+    try:
+        pixels = pictures.pixels_of(content := file.file.read(), served.view)
+        picture = pictures.picture(content, pictures.PREVIEW_SIDE, cropped=served.view.framing == "centre")
+    except ValueError as error:
+        raise BadImagesError([(name_of(file), str(error))]) from None
+    found = twf.explain(served.learner, pixels, neighbours=neighbours, top=TOP)
+    facts = {**found.summary(), "path": name_of(file), "unfamiliar": found.novelty > served.learner.max_novelty}
+    return Json({**facts, "picture": f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"})
 
 
 @router.post("/fix", status_code=202, response_model=Job)
