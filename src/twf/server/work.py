@@ -43,6 +43,6 @@ def relabel(workspace: Workspace, progress: Progress, labels: dict[str, str], **
 
 def export(workspace: Workspace, progress: Progress, file: Path, int8: bool, **arguments: Any) -> Outcome:
     with progress.task("Exporting", 0):
-        learner = workspace.open(progress=progress, **arguments | {"device": "cpu", "precision": "float32"})
-        twf.export(learner, file, int8=int8)
+        arguments.update(device="cpu", precision="float32", progress=progress)
+        twf.export(workspace.open(**arguments), file, int8=int8)
     return Outcome({"bytes": file.stat().st_size, "int8": int8})
