@@ -19,6 +19,7 @@ from twf.errors import DataError
 from twf.learner import Learner
 from twf.nn.net import Blocks
 from twf.readouts.crosscheck import Verdicts, cross_check
+from twf.readouts.neighbours import main_block
 from twf.results import Suspect
 from twf.workspace import Workspace
 
@@ -128,7 +129,7 @@ def findings(subjects: Subjects, blocks: Blocks) -> Audit:
     verdicts = cross_check(blocks, given)
     groups = [
         Duplicates(*([column[row] for row in rows] for column in (paths, labels, subjects.splits)))
-        for rows in duplicate_groups(np.concatenate(subjects.signatures), verdicts.neighbours)
+        for rows in duplicate_groups(np.concatenate(subjects.signatures), main_block(blocks), verdicts.neighbours)
     ]
     groups.sort(key=lambda group: (len(set(group.labels)) == 1, len(set(group.splits)) == 1, -len(group.paths)))
     return Audit(
