@@ -20,7 +20,7 @@ export function showClass(root, signal, parameters) {
     const suspects = new Set(suspicious.flatMap((group) => group.items.map((image) => image.id)));
     const items = images.filter((image) => !suspects.has(image.id));
     const title = suspects.size ? "The other photos" : "Stored photos";
-    grid.show([...suspicious, ...(items.length ? [{ key: "stored", title, note: photoCount(items.length), items }] : [])]);
+    grid.show([...suspicious, ...(items.length ? [{ key: "stored", title, mixed: true, note: photoCount(items.length), items }] : [])]);
   }
 
   const loadImages = loader(placeholder, `images?${new URLSearchParams({ label: name })}`, "Fetching the photos…", async (answer) => {
@@ -42,7 +42,7 @@ export function showClass(root, signal, parameters) {
       return fill(placeholder, state({ icon: "classes", title: `No class is called ${quote(name)}`, text: "It may have been renamed, merged or removed." }));
     }
     const alone = model.classes.size === 1;
-    fill(top, heading(h("bdi", name), `Learned from ${photoCount(model.classes.get(name).learned)}.`, [
+    fill(top, heading(h("bdi", name), "Select a photo that doesn’t belong here, to move or remove it.", [
       button({ text: "Rename", icon: "rename", run: () => renameClass(name) }),
       button({ text: "Merge", icon: "merge", off: alone, run: () => mergeClass(name) }),
       button({ text: "Remove class", icon: "trash", off: alone, run: () => forgetClass(name) }),

@@ -11,7 +11,7 @@ import { findingsOf, summaryOf } from "./check.js";
 
 const PAGE = 60;
 
-const card = ({ name, learned, cover }) =>
+const card = ({ name, stored, cover }) =>
   h(
     "li",
     h(
@@ -19,7 +19,7 @@ const card = ({ name, learned, cover }) =>
       { href: address("class", { name }), title: name },
       cover ? picture(storedImage(cover)) : h("span.picture", icon("photo")),
       h("bdi", name),
-      h("span", photoCount(learned)),
+      h("span", stored ? photoCount(stored) : "No stored photos"),
     ),
   );
 

@@ -3,11 +3,12 @@ import { h } from "../core/dom.js";
 import { attempt } from "../ui/toast.js";
 import { listen } from "./input.js";
 import { drift, layOut } from "./layout.js";
+import { openPreview } from "./preview.js";
 import { drawSelectionBar } from "./selection-bar.js";
 import { applyLayout, draw } from "./view.js";
 
 /**
- * A group is `{key, title, note, tag, items}`, and an item has an `id`. `describe(item)` gives `{src, large, name, flag,
+ * A group is `{key, title, note, tag, mixed, items}`, and an item has an `id`. `describe(item)` gives `{src, large, name, flag,
  * detail}`, and `actionsFor(items)` a list of `{key, text, groupText, icon, main, run}`.
  */
 export class Grid {
@@ -21,8 +22,8 @@ export class Grid {
   onChange = null;
   #unfolded = new Set();
 
-  constructor({ describe, actionsFor, fold = true, signal }) {
-    Object.assign(this, { describe, actionsFor, fold });
+  constructor({ describe, actionsFor, undo, fold = true, signal }) {
+    Object.assign(this, { describe, actionsFor, undo, fold });
     for (const name of ["scroll", "resize"]) addEventListener(name, () => this.element.isConnected && draw(this), { signal });
     let width = 0;
     const observer = new ResizeObserver(() => width !== (width = this.element.clientWidth) && requestAnimationFrame(() => this.show(this.groups)));
@@ -115,9 +116,24 @@ export class Grid {
     return action && (() => attempt(action.run));
   }
 
-  actOnGroup(key, letter) {
+  undoer(key) {
+    return this.undo && (key === "u" || key === "Ctrl+z") && (() => attempt(this.undo));
+  }
+
+  #enter(key) {
     const { items } = this.groups.find((group) => group.key === key);
     this.cursor = items[0].id;
-    return this.action(items, letter)?.();
+    return items;
+  }
+
+  actOnGroup(key, letter) {
+    return this.action(this.#enter(key), letter)?.();
+  }
+
+  previewGroup(key) {
+    this.#unfolded.add(key);
+    this.#enter(key);
+    this.show(this.groups);
+    return openPreview(this);
   }
 }

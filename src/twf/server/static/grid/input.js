@@ -53,5 +53,5 @@ export function listen(grid, signal) {
     else toggle(grid, [grid.current]);
     anchor = id;
   });
-  onKeys(document, (key, event) => commandFor(grid, key, event), signal);
+  onKeys(document, (key, event) => grid.undoer(key) || commandFor(grid, key, event), signal);
 }

@@ -32,7 +32,7 @@ export async function openPreview(grid) {
     const previous = button({ text: "Previous photo", icon: "back", kind: "square previous", run: () => step("ArrowLeft") });
     const next = button({ text: "Next photo", icon: "next", kind: "square next", run: () => step("ArrowRight") });
     const leave = button({ text: "Close", icon: "close", kind: "square leave", run: () => close() });
-    onKeys(dialog, (key, { repeat }) => (key === "ArrowLeft" || key === "ArrowRight" ? () => step(key) : !repeat && act(key)));
+    onKeys(dialog, (key, { repeat }) => (key === "ArrowLeft" || key === "ArrowRight" ? () => step(key) : !repeat && (grid.undoer(key) || act(key))));
     grid.onChange = drawPhoto;
     drawPhoto();
     return [h("div.frame", stage, leave, previous, next, h("div.toasts", { role: "status" })), h("footer", caption, controls)];

@@ -38,13 +38,14 @@ function drawTile(tile, { src, name, flag }) {
   ]);
 }
 
-function drawHeading(header, { key, title, note, tag, items }, grid) {
-  const actions = grid.actionsFor(items);
+function drawHeading(header, { key, title, note, tag, mixed, items }, grid) {
+  const actions = grid.actionsFor(items).filter((action) => !mixed || action.key !== "c");
+  const oneByOne = () => button({ text: "One by one", kind: "soft small", label: `One by one: ${title}`, run: () => void grid.previewGroup(key) });
   const control = ({ text, groupText = text, icon, key: letter, main }) =>
     button({
       text: groupText,
       icon,
-      kind: main ? "soft small" : "quiet small square",
+      kind: main && !mixed ? "soft small" : letter === "m" ? "quiet small move" : "quiet small square",
       label: `${groupText}: ${title}`,
       hint: `${groupText} (Shift+${letter.toUpperCase()})`,
       // The second click of a double click would land on the group that moved up.
@@ -52,7 +53,7 @@ function drawHeading(header, { key, title, note, tag, items }, grid) {
     });
   refill(header, [title, note, tag, actions.map((action) => action.text)], () => [
     h("div", h("h2", { title }, h("bdi", title), tag && h("span.tag", tag)), h("p", { title: note }, note)),
-    h("div.row", actions.map(control)),
+    h("div.row", mixed && oneByOne(), actions.map(control)),
   ]);
 }
 

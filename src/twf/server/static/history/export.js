@@ -47,7 +47,7 @@ export function exportCard(signal) {
   return h(
     "section.card",
     h("h2", "Take it with you"),
-    h("p", "One ONNX file that runs without twf. It holds none of your photos."),
+    h("p", "The model as one ONNX file, which runs without twf."),
     model.info.bars_commercial_use && notice({ icon: "alarm", tone: "warn" }, "The licence of the network it is built on bars commercial use."),
     h("label.switch", small, "Smaller and faster (8-bit)"),
     place,
@@ -59,7 +59,7 @@ export function endpointCard() {
   return h(
     "section.card",
     h("h2", "Ask it from a program"),
-    h("p", "This server answers with the latest model."),
-    h("pre", `curl -F file=@photo.jpg \\\n  '${url}'`),
+    h("p", "This server answers with the latest model. If it has a token, send that as a bearer token."),
+    h("pre", `curl -F file=@photo.jpg \\\n'${url}'`),
   );
 }

@@ -2,7 +2,7 @@
 import { fill, h, refill } from "../core/dom.js";
 import { follow } from "../core/events.js";
 import { model } from "../core/status.js";
-import { classCount, firstFew, moment, number, percent, photoCount, quote } from "../core/words.js";
+import { count, firstFew, moment, percent, photoCount, quote } from "../core/words.js";
 import { deletePhotos, inbox } from "../inbox/store.js";
 import { canRollBack, rollBack } from "../learning/lesson.js";
 import { button, picture } from "../ui/controls.js";
@@ -25,7 +25,7 @@ function accuracyOf({ old, new: fresh }) {
 
 function titleOf({ action, classes, images, update }) {
   const name = classes.length ? quote(classes[0]) : "a class that was removed since";
-  if (action === "learn") return `Update ${update}: learned ${photoCount(images)}`;
+  if (action === "learn") return `Update ${update}: learned ${classes.length ? count(classes.length, "new class", "new classes") : `from ${photoCount(images)}`}`;
   if (action === "rename") return `Renamed a class, now ${name}`;
   if (action === "merge") return `Merged a class into ${name}`;
   if (action === "forget") return "Removed photos or classes";
@@ -41,8 +41,8 @@ function entry(event, latest) {
     h(
       "div",
       h("h3", titleOf(event)),
-      h("p", h("time", { datetime: time }, moment(time)), accuracy && ` · ${percent(accuracy.share)} right of ${number(accuracy.images)} tested`),
-      action === "learn" && classes.length > 0 && h("p", `${classCount(classes.length)}: ${firstFew(classes, 3)}`),
+      h("p", h("time", { datetime: time }, moment(time)), accuracy && ` · ${percent(accuracy.share)} right on ${count(accuracy.images, "test photo")}`),
+      action === "learn" && classes.length > 0 && h("p", firstFew(classes)),
       h("div.strip", covers.map((src) => picture(src))),
     ),
     latest && canRollBack(model.version) && button({ text: "Roll back", icon: "undo", kind: "small", run: () => rollBack(action === "learn" ? `update ${event.update}` : `this ${action}`) }),

@@ -16,21 +16,23 @@ async function record(message, ...decisions) {
   toast(message, { undo });
 }
 
+const guessOf = (photo) => photo.suggestion ?? photo.nearest;
+
 function confirm(photos) {
-  const decisions = [...Map.groupBy(photos, (photo) => photo.suggestion)].map(([label, photos]) => ({ photos, action: "label", label }));
+  const decisions = [...Map.groupBy(photos, guessOf)].map(([label, photos]) => ({ photos, action: "label", label }));
   return record(`Confirmed ${photoCount(photos.length)}${decisions.length === 1 ? ` as ${quote(decisions[0].label)}` : ""}`, ...decisions);
 }
 
 /** The names given in the inbox, each with a picture. */
 export const waitingNames = () => new Map(photosAt("ready").map((photo) => [photo.label, thumbnailOf(photo.id)]));
 
-async function label(photos, naming) {
+async function label(photos) {
   const label = await pickClass({
-    title: photos.length === 1 ? "What is this photo of?" : `What are these ${photoCount(photos.length)} of?`,
+    title: photos.length === 1 ? "What is in this photo?" : `What is in these ${photoCount(photos.length)}?`,
     pictures: photos.slice(0, 6).map((photo) => thumbnailOf(photo.id)),
     likely: photos.map((photo) => photo.nearest),
     waiting: waitingNames(),
-    naming,
+    naming: photos.every((photo) => photo.group !== null && photo.label === null),
   });
   if (label) await record(`Labelled ${photoCount(photos.length)} as ${quote(label)}`, { photos, action: "label", label });
 }
@@ -38,13 +40,15 @@ async function label(photos, naming) {
 export function actionsFor(photos) {
   const stage = stageOf(photos[0]);
   const readable = photos.filter((photo) => !photo.error);
-  const suggested = stage === "review" ? readable.filter((photo) => photo.suggestion !== null) : [];
+  // A guess at a photo that is hard to place is too weak to confirm in bulk.
+  const confirmable = (photo) => (photos.length === 1 && photo.group === null ? guessOf(photo) : photo.suggestion) !== null;
+  const suggested = stage === "review" ? readable.filter(confirmable) : [];
   const naming = stage === "review" && !suggested.length;
   const clear = () => record(`Put ${photoCount(photos.length)} back to review`, { photos, action: "clear" });
   const discard = () => record(`Discarded ${photoCount(photos.length)}`, { photos, action: "discard" });
   const all = {
     confirm: suggested.length > 0 && { key: "c", text: "Confirm", icon: "check", main: true, run: () => confirm(suggested) },
-    label: readable.length > 0 && { key: "m", text: naming ? "Name" : "Move", icon: naming ? "name" : "move", main: !suggested.length, run: () => label(readable, naming) },
+    label: readable.length > 0 && { key: "m", text: naming ? "Name" : "Move", icon: naming ? "name" : "move", main: !suggested.length, run: () => label(readable) },
     clear: { key: "b", text: "Put back", icon: "undo", main: stage === "discarded", run: clear },
     discard: { key: "d", text: "Discard", icon: "trash", main: !readable.length, run: discard },
   };

@@ -19,7 +19,7 @@ function headingOf(key, all, items) {
   const [{ suggestion, group }, size] = [all[0], photoCount(items.length)];
   if (key === "unreadable") return { place: [4, 0], title: "Can’t be read", note: size };
   if (key === "unsorted") return { place: [3, 0], title: "Not sorted yet", note: size };
-  if (key === "loose") return { place: [1, 0], title: "Hard to place", note: `${size} that ${items.length === 1 ? "fits" : "fit"} no class or group` };
+  if (key === "loose") return { place: [1, 0], title: "Hard to place", mixed: true, note: `${size} in no class or group` };
   if (suggestion === null) return { place: [0, group], title: `Group ${group}`, tag: "New", note: `${size} · what is this?` };
   const unsure = items.filter(isUnsure).length;
   const doubt = all.reduce((most, photo) => Math.max(most, photo.doubt), 0);
@@ -56,7 +56,8 @@ function detailOf(photo) {
   if (photo.label !== null) return `To be learned as ${quote(photo.label)}`;
   if (photo.suggestion !== null) return `${isUnsure(photo) ? "Might be" : "Looks like"} ${quote(photo.suggestion)}`;
   if (photo.doubt === null) return "Not sorted yet";
-  return photo.nearest === null ? "Needs a name" : `Unfamiliar; the closest class is ${quote(photo.nearest)}`;
+  if (photo.nearest === null) return "Needs a name";
+  return photo.group === null ? `Hard to place. Is it ${quote(photo.nearest)}?` : "Looks like something new";
 }
 
 export const describe = (photo) => ({

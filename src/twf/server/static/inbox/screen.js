@@ -1,14 +1,12 @@
 // The inbox: photos to review, ready to learn, and discarded.
 import { address, fill, h, refill } from "../core/dom.js";
 import { follow } from "../core/events.js";
-import { onKeys } from "../core/keys.js";
 import { model } from "../core/status.js";
 import { number, photoCount, quote, searchable } from "../core/words.js";
 import { Grid } from "../grid/grid.js";
 import { learnButton } from "../learning/lesson.js";
 import { button, link, searchField } from "../ui/controls.js";
-import { busyState, errorState, heading, state } from "../ui/states.js";
-import { attempt } from "../ui/toast.js";
+import { busyState, compactHeading, errorState, state } from "../ui/states.js";
 import { actionsFor, deleteDiscarded, undo } from "./actions.js";
 import { activity } from "./activity.js";
 import { describe, groupsAt } from "./groups.js";
@@ -47,12 +45,11 @@ function emptyState(stage, query, sizes) {
 
 export function showInbox(root, signal, parameters) {
   const stage = Object.keys(STAGES).find((each) => each === parameters.get("show")) ?? "review";
-  const grid = new Grid({ describe, actionsFor, signal, fold: stage !== "discarded" });
+  const grid = new Grid({ describe, actionsFor, undo, signal, fold: stage !== "discarded" });
   const [tabs, controls, empty] = [h("nav.segments", { "aria-label": "Inbox" }), h("div.row"), h("div")];
   const search = searchField("Find a class", (text) => ((query = text), draw()));
   const toolbar = h("div.toolbar", tabs, search, controls);
-  const top = heading("Inbox", STAGES[stage][1], addButtons());
-  top.classList.add("compact");
+  const top = compactHeading("Inbox", STAGES[stage][1], addButtons());
   let query = "";
 
   const tab = ([each, size]) =>
@@ -76,5 +73,4 @@ export function showInbox(root, signal, parameters) {
 
   fill(root, top, toolbar, activity(signal), empty, grid.element, grid.bar);
   follow("inbox model", draw, signal);
-  onKeys(document, (key) => (key === "u" || key === "Ctrl+z") && (() => attempt(undo)), signal);
 }

@@ -6,7 +6,7 @@ import { photoCount } from "../core/words.js";
 import { afterDecisions } from "../inbox/store.js";
 import { button } from "../ui/controls.js";
 import { ask } from "../ui/dialog.js";
-import { announce, toast } from "../ui/toast.js";
+import { announce, clearToast, toast } from "../ui/toast.js";
 
 const SEEN = `twf seen ${location.pathname}`;
 const ENDINGS = { done: "Learning has finished", failed: "Learning failed", cancelled: "Learning was cancelled" };
@@ -30,6 +30,7 @@ export function markSeen() {
 /** Follows a job that the server has just accepted. */
 export async function begin(request) {
   lesson.job = await request;
+  clearToast(); // too late for its Undo
   emit("lesson");
   await refreshStatus();
 }

@@ -15,7 +15,7 @@ export function jobProgress() {
   function update(job) {
     const words = PLAIN_WORDS.get(job.task) ?? (job.task || "Getting ready");
     if (task.textContent !== words) task.textContent = words;
-    figures.textContent = [job.total && percent(job.done / job.total), duration(job.seconds)].filter(Boolean).join(" · ");
+    figures.textContent = [job.total && percent(job.done / job.total), `${duration(job.seconds)} so far`].filter(Boolean).join(" · ");
     setProgress(bar, job.done, job.total);
   }
   return [h("div.progress", h("div", task, figures), bar), update];

@@ -8,8 +8,11 @@ import { heatmap } from "./heatmap.js";
 
 export function figure(src, name, heat) {
   const toggle = heat && h("label.switch", h("input", { type: "checkbox", role: "switch" }), "Show where it looked");
-  const image = h("img", { src, alt: name, draggable: "false", onerror: () => (image.hidden = true) }); // few browsers show HEIC or TIFF
-  return h("figure.tried", h("div", image, heat && heatmap(heat)), h("figcaption", h("bdi", name), toggle));
+  const onload = () => frame.style.setProperty("--aspect", image.naturalWidth / image.naturalHeight);
+  const onerror = () => (image.hidden = true); // few browsers show HEIC or TIFF
+  const image = h("img", { src, alt: name, draggable: "false", onload, onerror });
+  const frame = h("div", image, heat && heatmap(heat));
+  return h("figure.tried", frame, h("figcaption", h("bdi", name), toggle));
 }
 
 export function verdict({ label, probability, unfamiliar, top }) {

@@ -11,7 +11,7 @@ import { jobProgress } from "../learning/progress.js";
 import { hasWarnings } from "../learning/result.js";
 import { button, chooseFiles, link } from "../ui/controls.js";
 import { pickClass } from "../ui/picker.js";
-import { busyState, heading, noModelState, notice, state } from "../ui/states.js";
+import { busyState, compactHeading, noModelState, notice, state } from "../ui/states.js";
 import { announce } from "../ui/toast.js";
 import { figure, neighbours, verdict } from "./answer.js";
 
@@ -86,7 +86,7 @@ export function showTry(root, signal) {
     if (trial && model.version && trial.version !== model.version) examine(trial);
     const job = trial?.fix && trial.fix.id === lesson.job?.id ? lesson.job : null;
     if (job) updateProgress(job);
-    refill(top, Boolean(trial), () => heading("Try a photo", "See what the model makes of it.", trial && chooseButton("Try another")));
+    refill(top, Boolean(trial), () => compactHeading("Try a photo", "See what the model makes of it.", trial && chooseButton("Try another")));
     refill(fixing, [job?.id, job?.state, model.version], () => correction(job, progress));
     refill(body, [Boolean(model.version), trial?.url, trial?.answered], () => content(fixing));
   }, signal);

@@ -7,6 +7,13 @@ import { icon } from "./icons.js";
 export const heading = (title, text, ...controls) =>
   h("header.heading", h("div", h("h1", title), text && h("p", text)), h("div.row", controls));
 
+/** On a phone its buttons shrink to their icons, and stay beside the title. */
+export function compactHeading(...parts) {
+  const element = heading(...parts);
+  element.classList.add("compact");
+  return element;
+}
+
 export const backLink = (text, href) => link({ text, href, icon: "back", kind: "quiet back" });
 
 export const state = ({ icon: name, title, text, tone = "" }, ...controls) =>

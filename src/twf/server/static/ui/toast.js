@@ -10,6 +10,8 @@ export function announce(text) {
   document.getElementById("announcer").textContent = text;
 }
 
+export const clearToast = () => fill(document.querySelector("body > .toasts"));
+
 /** An error stays until it is dismissed or another message comes. */
 export function toast(text, { undo, error } = {}) {
   const region = document.querySelector("dialog[open] .toasts") ?? document.querySelector("body > .toasts"); // a dialog makes the rest inert
