@@ -52,6 +52,7 @@ def test_from_no_model_to_a_corrected_and_rolled_back_one(tmp_path, folder):
 
         fixed = ended(client, client.post("api/fix", files=photos("q"), data={"label": "B"}))
         assert (fixed["kind"], fixed["result"]["new_classes"], len(inbox(client))) == ("fix", [], 13)
+        assert not fixed["result"]["trained"]
         (image,) = (each["id"] for each in ok(client.get("api/images?label=b")) if each["source"] == "q0.png")
         relabelled = ended(client, client.post("api/images/relabel", json={"labels": {image: "a"}}))
         assert relabelled["result"]["relabelled"] == 1 and image in {each.id for each in twf.images(model, "a")}

@@ -3,10 +3,12 @@ import io
 
 import numpy as np
 import pytest
+from helpers import pictures
 from PIL import Image
-from running import health, ok
+from running import health, ok, until
 
 import twf
+from twf.data.source import Sample, Source
 
 
 def test_classes_images_audit_and_history_are_the_librarys(shared, saved):
@@ -21,6 +23,15 @@ def test_classes_images_audit_and_history_are_the_librarys(shared, saved):
         assert each["cover"] in own and len(own) == each["stored"] < len(stored)
     shown = np.asarray(Image.open(io.BytesIO(shared.get(f"api/images/{stored[0].id}").content)), float)
     assert np.abs(shown - twf.Workspace(saved).gallery().pixels(stored[0].id)).mean() < 15
+
+
+def test_a_new_photo_does_not_become_the_cover(client, model):
+    covers = [each["cover"] for each in ok(client.get("api/classes"))]
+    image, workspace = Sample("!first.png", pictures("a", 1, 7)[0], "a"), twf.Workspace(model)
+    workspace.update(Source.of([image]), device="cpu", memory=100)
+    until(lambda: health(client)["version"] == workspace.version)
+    assert ok(client.get("api/images"))[0]["source"] == "!first.png"
+    assert [each["cover"] for each in ok(client.get("api/classes"))] == covers
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ class Desk:
     def __init__(self, service: "Service", home: Path, folder: Path | None, arguments: dict[str, Any]) -> None:
         self.workspace, self.live, self._stopping = service.workspace, service.live, service.stopping
         self.arguments, self._exports = arguments, home / "export"
+        self._fixing = {**arguments, "epochs": None}  # given epochs, even one photo would be trained on
         self.inbox = Inbox(home)
         self.folder = Folder(self.inbox, folder)
         self.sorter = Sorter(self.inbox, service.batcher, service.decoders)
@@ -120,14 +121,15 @@ class Desk:
                 lessons.record(self.inbox, outcome.lesson, taught)
                 lessons.settle(self.inbox, self.workspace)
 
-        learning = functools.partial(work.learn, samples=samples, max_drop=max_drop, **self.arguments)
+        arguments = self._fixing if kind == "fix" and self.live.current.version else self.arguments
+        learning = functools.partial(work.learn, samples=samples, max_drop=max_drop, **arguments)
         job = self.jobs.start(held, kind, learning, finish)
         job.examples = {label: keys[:EXAMPLES] for label, keys in examples.items()}
         return job
 
     def relabel(self, labels: dict[str, str]) -> Job:
         with self.jobs.turn() as held:
-            return self.jobs.start(held, "relabel", functools.partial(work.relabel, labels=labels, **self.arguments))
+            return self.jobs.start(held, "relabel", functools.partial(work.relabel, labels=labels, **self._fixing))
 
     def export(self, int8: bool) -> Job:
         self.live.taught()

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +19,8 @@ from twf.server.live import Live
 from twf.server.replies import Wording
 from twf.workspace import Workspace
 
-WATCH_SECONDS = 0.2
+WATCH_SECONDS = 0.1
+SECONDS_A_CLASS = 2e-5  # since each look reads the whole index
 RETRY_SECONDS = 5.0
 
 
@@ -61,10 +61,8 @@ class Service(contextlib.ExitStack):
             self.push(stack.pop_all())
 
     def _watch(self) -> float:
-        """Less often where the index is large."""
-        started = time.monotonic()
         self.desk.take_up() if self.desk else self.live.refresh()
-        return min(max(WATCH_SECONDS, 20 * (time.monotonic() - started)), 3 * WATCH_SECONDS)
+        return WATCH_SECONDS + SECONDS_A_CLASS * len(self.live.current.learner.classes)
 
     def _repeat(self, name: str, chore: Callable[[], float]) -> None:
         """A chore returns how long to pause."""

@@ -56,8 +56,12 @@ def _must_be_stored(desk: Desk, ids: Iterable[str]) -> None:
 
 @router.get("/classes", response_model=list[shapes.Class])
 def classes(desk: TheDesk) -> Json:
-    learned, stored = desk.workspace.info()["images"] if desk.live.current.version else {}, _stored(desk)
-    counts, covers = Counter(each.label for each in stored), {each.label: each.id for each in reversed(stored)}
+    """A class's `cover` is the first of its images in the memory, so that a new one does not become its face."""
+    if not (version := desk.live.current.version):
+        return Json([])
+    learned, gallery = desk.workspace.info()["images"], desk.gallery(version)
+    newest_first = [gallery.images[position] for position in gallery.rows.rows.argsort()[::-1]]
+    counts, covers = Counter(each.label for each in newest_first), {each.label: each.id for each in newest_first}
     return Json(
         [
             {"name": name, "learned": count, "stored": counts[name], "cover": covers.get(name)}
