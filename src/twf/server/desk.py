@@ -46,7 +46,7 @@ class Desk:
     def __init__(self, service: "Service", home: Path, folder: Path | None, arguments: dict[str, Any]) -> None:
         self.workspace, self.live, self._stopping = service.workspace, service.live, service.stopping
         self.arguments, self._exports = arguments, home / "export"
-        self._fixing = {**arguments, "epochs": None}  # given epochs, even one photo would be trained on
+        self._fixing: dict[str, Any] = {**arguments, "epochs": None}  # with epochs, even one photo is trained on
         self.inbox = Inbox(home)
         self.folder = Folder(self.inbox, folder)
         self.sorter = Sorter(self.inbox, service.batcher, service.decoders)
