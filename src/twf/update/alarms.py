@@ -17,9 +17,9 @@ FEWEST_IMAGES = 5  # of a class, for anything to be said of it
 MOST_IMAGES = 4096
 # A known class's photos from a new place are often mistaken, but not with its own name all but ruled out.
 RULED_OUT = 0.02
-# A new class is an old one if most of its photos are taken for that, and the two are hardly apart for their spread;
-# or if nearly all are, and look familiar too.
-MOSTLY, HARDLY_APART, NEARLY_ALL = 0.6, 0.1, 0.8
+# A new class is an old one if most of its photos are taken for that, and the two are hardly apart for their spread.
+# Photos from another shoot lie further apart, so there the most must also look familiar.
+MOSTLY, HARDLY_APART, SHOOTS_APART = 0.6, 0.1, 0.8
 # Junk is as varied as all classes together, and far more than the usual class.
 AS_VARIED, FAR_MORE = 0.9, 1.5
 
@@ -49,8 +49,8 @@ class _Review:
         everything = self.images.join(witnesses.select(features.knows(witnesses) & ~np.isin(witnesses.ids, images.ids)))
         state = new.knowledge.state
         self.classes, self.held = state.classes, set(new.knowledge.stored()[:, 0].tolist())
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        self.labels = torch.tensor([numbers.get(state.slots[slot] or "", -1) for slot in everything.labels]).long()
+        self.numbers = {name: number for number, name in enumerate(self.classes)}
+        self.labels = torch.tensor([self.numbers.get(state.slots[slot] or "", -1) for slot in everything.labels]).long()
         self.is_new = torch.arange(len(everything)) < len(self.images)
         self.blocks: Blocks = features(everything)
         self.points = functional.normalize(features.pooled(everything))
@@ -98,9 +98,10 @@ class _Review:
                 message = f"{int(wrong.sum())} of the {count} new photos of '{name}' look nothing like the earlier ones"
                 return Alarm("junk", name, None, float(wrong.float().mean()), message)
             return None
-        theirs = self.points[~self.is_new & (self.labels == self.classes.index(other))] if other in self.classes else []
-        close = share >= MOSTLY and len(theirs) > 1 and _separation(points, torch.as_tensor(theirs)) <= HARDLY_APART
-        if close or (taken & (novelty <= float(old.readout.max_novelty))).float().mean() >= NEARLY_ALL:
+        theirs = self.points[~self.is_new & (self.labels == self.numbers.get(other, -2))]
+        familiar = (taken & (novelty <= float(old.readout.max_novelty))).float().mean() >= MOSTLY
+        most_apart = SHOOTS_APART if familiar else HARDLY_APART
+        if share >= MOSTLY and len(theirs) > 1 and _separation(points, theirs) <= most_apart:
             message = f"the new class '{name}' looks like '{other}' under another name"
             return Alarm("duplicate", name, other, share, f"{message}: {int(taken.sum())} of its {count} photos do")
         return None
