@@ -8,8 +8,8 @@ from PIL import Image
 from running import health, inbox, ok, photos, png, running, sorted_inbox, until, upload
 
 import twf
+from twf.inbox import limits
 from twf.server import folder as scanning
-from twf.server import limits
 
 
 @pytest.fixture(autouse=True)

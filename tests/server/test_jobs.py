@@ -94,6 +94,15 @@ def test_what_is_forgotten_does_not_linger(model, folder):
     assert b"hush" not in everything and b"secret" not in everything
 
 
+def test_forgetting_reaches_uploads_while_no_server_runs(model):
+    with running(model, device="cpu", memory=200) as client:
+        upload(client, "secret", 6, "hush")
+        kept = upload(client, "e", 6, "e")
+        assert learn(client)
+    twf.forget(model, "hush")
+    assert {file.name for file in (model.with_suffix(".inbox") / "uploads").iterdir()} == set(kept)
+
+
 def test_a_cancelled_or_crashed_job_leaves_all_as_it_was(model):
     before = files_of(model)
     with running(model, device="cpu", epochs=5000) as client:

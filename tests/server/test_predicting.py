@@ -13,7 +13,8 @@ from PIL import Image
 from running import health, ok, photos, png, running, until
 
 import twf
-from twf.server import limits, live
+from twf.inbox import limits
+from twf.server import live
 
 
 def blank_png(width, height):

@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from twf.server import limits
+from twf.inbox import limits
 from twf.server.replies import refusal
 
 UPLOADS = {"/api/predict", "/api/explain", "/api/fix", "/api/inbox"}

@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 import twf
-from twf.server import limits
+from twf.inbox import limits
 from twf.server.admission import Admission
 from twf.server.guard import SESSION, Guard, Token
 from twf.server.replies import EXPECTED

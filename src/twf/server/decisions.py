@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from twf.data.names import name_key
 from twf.errors import ModelError
-from twf.server import limits
-from twf.server.inbox import Inbox
+from twf.inbox import limits
+from twf.inbox.photos import Inbox
 
 
 class Decided(NamedTuple):

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import twf
 from twf.data.source import Sample
 from twf.errors import DataError, ModelError
-from twf.server import lessons, work
+from twf.inbox import lessons
+from twf.inbox.photos import Inbox
+from twf.server import work
 from twf.server.decisions import Spelling
 from twf.server.folder import Folder
-from twf.server.inbox import Inbox
 from twf.server.jobs import Job, Jobs, Kind
 from twf.server.sorter import Sorter
 

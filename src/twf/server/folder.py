@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from twf.data.folders import CLUTTER, is_image_name
-from twf.server import limits, pictures
-from twf.server.inbox import Inbox, photo_id, read_within_limit
+from twf.inbox import limits, pictures
+from twf.inbox.photos import Inbox, photo_id, read_within_limit
 
 PAUSE_SECONDS = 1.0
 FILES_AT_ONCE = 200

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import uvicorn
 
 from twf.errors import SettingsError
+from twf.inbox import limits
 from twf.runtime.files import StrPath
-from twf.server import limits
 from twf.server.guard import is_loopback
 
 if TYPE_CHECKING:

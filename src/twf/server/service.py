@@ -35,7 +35,7 @@ class Service(contextlib.ExitStack):
         if folder and not folder.is_dir():
             raise SettingsError(f"the inbox {inbox} is not a folder")
         self.workspace = Workspace(Path(model).expanduser().resolve())
-        home = Path(f"{self.workspace.path}.inbox")
+        home = self.workspace.inbox
         if arguments.get("weights"):
             arguments["weights"] = Path(arguments["weights"]).expanduser().resolve()
         self.wording = Wording(_places(self.workspace.path, home, folder, arguments.get("weights")))

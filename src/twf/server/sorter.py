@@ -7,10 +7,10 @@ from concurrent.futures import Executor
 import numpy as np
 
 from twf.curate.sorting import Sorted, arrange
+from twf.inbox import pictures
+from twf.inbox.photos import Inbox, Photo
 from twf.nn.passes import batch_size
-from twf.server import pictures
 from twf.server.batching import Batcher
-from twf.server.inbox import Inbox, Photo
 from twf.server.live import Served
 
 QUIET_SECONDS = 0.3  # after a prediction, in case another follows

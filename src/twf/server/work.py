@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import twf
 from twf.data.decode import View, decode
 from twf.data.source import Sample, Source
+from twf.inbox.lessons import marks
 from twf.results import Update
 from twf.runtime.progress import Progress
-from twf.server.lessons import marks
 from twf.settings import Settings
 from twf.workspace import Workspace
 

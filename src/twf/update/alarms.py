@@ -62,7 +62,8 @@ class _Review:
         return [
             Suspect(
                 names[row],
-                *(self.classes[label[row]] for label in (self.labels, verdicts.rival)),
+                self.classes[self.labels[row]],
+                self.classes[verdicts.rival[row]],
                 score=float(verdicts.wrong[row]),
                 id=public_id(ids[row]) if ids[row] in self.held else None,
             )

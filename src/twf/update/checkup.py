@@ -79,8 +79,8 @@ class Checkup:
                     break
         regressions.sort(key=lambda each: (each.after - each.before, each.name))
         old, new = (outcomes.among(measured & rows) for rows in (is_old, ~is_old))
-        changes = (each.change() if len(each.is_right) else None for each in (old, new))
-        return Comparison(*changes, regressions=regressions[:MOST_REGRESSIONS], shows_loss=old.show_a_loss())
+        old_change, new_change = (each.change() if len(each.is_right) else None for each in (old, new))
+        return Comparison(old_change, new_change, regressions[:MOST_REGRESSIONS], old.show_a_loss())
 
 
 @dataclass(frozen=True)

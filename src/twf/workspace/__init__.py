@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from twf.data.names import clean_name
@@ -32,6 +33,11 @@ class Workspace:
         self._store = Store(path)
         self.path, self.resume_file, self.locked = self._store.path, self._store.resume_file, self._store.locked
         self._galleries: dict[str, Gallery] = {}  # the last that was read, by version
+
+    @property
+    def inbox(self) -> Path:
+        """Where a server keeps uploads and decisions."""
+        return Path(f"{self.path.resolve()}.inbox")
 
     @property
     def version(self) -> str | None:
@@ -229,6 +235,10 @@ class Workspace:
             search.look_for(wanted)
             self.resume_file.unlink(missing_ok=True)
             removed = erasure.erase(lineage, doomed, search.found)
+        if (self.inbox / "inbox.sqlite").exists():
+            from twf.inbox.lessons import settle_unattended
+
+            settle_unattended(self)
         search.report(others_forgotten=bool(doomed))
         return removed
 

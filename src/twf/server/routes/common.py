@@ -8,7 +8,7 @@ from fastapi import Depends, HTTPException, Request, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from twf.data.names import clean_name
-from twf.server import limits
+from twf.inbox import limits
 from twf.server.desk import Desk
 from twf.server.service import Service
 

@@ -9,9 +9,10 @@ from pydantic import model_validator
 
 from twf.curate.sorting import Sorted
 from twf.errors import BadImagesError, ModelError, SettingsError
-from twf.server import decisions, pictures
+from twf.inbox import pictures
+from twf.inbox.photos import Photo
+from twf.server import decisions
 from twf.server.desk import Desk
-from twf.server.inbox import Photo
 from twf.server.replies import Jpeg, Json
 from twf.server.routes import shapes
 from twf.server.routes.common import Body, Id, Name, TheDesk, finding, name_of

@@ -10,7 +10,7 @@ from pydantic import Field
 
 import twf
 from twf.errors import BadImagesError
-from twf.server import pictures
+from twf.inbox import pictures
 from twf.server.jobs import Job
 from twf.server.live import Served
 from twf.server.replies import Json

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Query, Request, Response, UploadFile
 
 from twf.data.decode import View
 from twf.errors import BadImagesError
+from twf.inbox import limits, pictures
 from twf.results import Prediction
-from twf.server import limits, pictures
 from twf.server.guard import unauthorised
 from twf.server.replies import Json
 from twf.server.routes import shapes

@@ -11,7 +11,7 @@ from pydantic import Field
 from twf.curate.auditing import Audit
 from twf.data.names import name_key
 from twf.errors import DataError, ModelError
-from twf.server import pictures
+from twf.inbox import pictures
 from twf.server.desk import Desk
 from twf.server.jobs import Job
 from twf.server.replies import Jpeg, Json

@@ -1,4 +1,4 @@
-"""What the server refuses beyond."""
+"""What the server and its inbox refuse beyond."""
 
 FILES = 64  # in one request
 BYTES = 64 * 2**20  # of an upload, or of a file in the inbox's folder

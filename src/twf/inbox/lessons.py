@@ -1,12 +1,16 @@
 """What becomes of the inbox's photos as the model learns, is rolled back, renames and forgets, whoever does that."""
 
+import contextlib
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from twf.inbox.database import InUseError
+from twf.inbox.photos import Inbox
 from twf.model.state import State
-from twf.server.inbox import Inbox
-from twf.workspace import Workspace
+
+if TYPE_CHECKING:
+    from twf.workspace import Workspace
 
 
 def marks(history: list[dict[str, Any]]) -> list[str]:
@@ -22,7 +26,7 @@ def record(inbox: Inbox, lesson: str, taught: Iterable[tuple[str, str, str | Non
         connection.execute("DELETE FROM undo WHERE id IN (SELECT id FROM photos WHERE lesson NOTNULL)")
 
 
-def settle(inbox: Inbox, workspace: Workspace) -> None:
+def settle(inbox: Inbox, workspace: "Workspace") -> None:
     """Bring back the photos of updates that were undone. Drop those that are forgotten or beyond a rollback."""
     learned = inbox.database.rows("SELECT id, lesson, image FROM photos WHERE lesson NOTNULL")
     if not learned:
@@ -47,6 +51,12 @@ def settle(inbox: Inbox, workspace: Workspace) -> None:
             connection.executemany("UPDATE photos SET lesson = NULL, image = NULL WHERE id = ?", zip(returning))
     if done:
         inbox.remove(done)
+
+
+def settle_unattended(workspace: "Workspace") -> None:
+    """A server that has the inbox does this itself, as it takes up the new state."""
+    with contextlib.suppress(InUseError), contextlib.closing((inbox := Inbox(workspace.inbox)).database):
+        settle(inbox, workspace)
 
 
 def follow_renames(inbox: Inbox, state: State) -> None:

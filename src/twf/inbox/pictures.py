@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 from twf.data.decode import View, decode
 from twf.data.opening import FORMATS
-from twf.server import limits
+from twf.inbox import limits
 
 THUMBNAIL_SIDE = 320
 PREVIEW_SIDE = 1280

@@ -37,6 +37,10 @@ CREATE VIEW IF NOT EXISTS waiting AS
 """
 
 
+class InUseError(ModelError):
+    """A server has the inbox."""
+
+
 class Database:
     def __init__(self, home: Path) -> None:
         self._lock, self._owner = threading.RLock(), filelock.FileLock(home / ".lock", thread_local=False)
@@ -45,7 +49,7 @@ class Database:
             with contextlib.suppress(filelock.Timeout):
                 self._owner.acquire(timeout=0)
         if not self._owner.is_locked:
-            raise ModelError(f"another server has the inbox {home}; stop it, or give `read_only=True`")
+            raise InUseError(f"another server has the inbox {home}; stop it, or give `read_only=True`")
         try:
             self._connection = sqlite3.connect(home / "inbox.sqlite", check_same_thread=False)
             if self.column("PRAGMA user_version")[0] > FORMAT:

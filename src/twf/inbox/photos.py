@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from twf.errors import ModelError
+from twf.inbox import limits, pictures
+from twf.inbox.database import Database
 from twf.runtime.files import make_directory, write_atomically
-from twf.server import limits, pictures
-from twf.server.database import Database
 
 
 class Photo(NamedTuple):
