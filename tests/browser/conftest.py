@@ -9,7 +9,7 @@ from server.running import running
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 FLAGS += ["--disable-component-update", "--disable-sync"]
-PATIENCE = 75_000
+PATIENCE = 60_000
 
 
 @pytest.fixture(scope="module")  # Playwright's event loop must be gone before other tests start theirs

@@ -288,6 +288,18 @@ def test_uploads_name_what_they_refuse_and_a_single_folder_asks(visit, serve, tm
     assert set(labels(client).values()) == {"kiwi"}
 
 
+def test_a_harmful_update_warns_and_offers_the_remedy(visit, shop):
+    upload(shop, "c", 12, label="cherry")
+    page = visit(shop.base_url)
+    button(page, "Learn 12 photos").click()
+    expect(page.get_by_text("The new class “cherry” looks like “c”.")).to_be_visible()
+    expect(page.get_by_text("No sign that this update did any harm.")).to_have_count(0)
+    button(page, "Merge them").click()
+    button(dialog(page), "Merge").click()
+    expect(heading(page, "c")).to_be_visible()
+    assert ok(shop.get("api/info"))["classes"] == [*"abcd"]
+
+
 def test_learning_can_be_cancelled(visit, serve, tmp_path):
     client = serve(tmp_path / "new", **TINY | {"epochs": 100_000})
     for name in "ab":
@@ -383,6 +395,21 @@ def test_a_crowd_is_windowed_and_polling_keeps_scroll_focus_and_selection(visit,
     expect(page.get_by_text("Show more (940 left)")).to_be_visible()
     page.get_by_role("searchbox").fill("product 999")
     expect(page.get_by_role("main").get_by_role("listitem")).to_have_count(1)
+
+
+def test_photos_that_are_hard_to_place_are_confirmed_only_one_by_one(visit, shop):
+    crowd = Crowd()
+    for photo in crowd.photos[:3]:
+        photo["suggestion"] = None
+    page = visit(shop.base_url, prepare=crowd.attach)
+    photos_in(page, "Hard to place").first.focus()
+    press(page, "Shift+C")
+    button(page, "One by one: Hard to place").click()
+    expect(dialog(page)).to_contain_text("Is it “Product 0”?")
+    button(dialog(page), "Confirm").click()
+    expect_told(page, "Confirmed 1 photo")
+    assert [photo["label"] for photo in crowd.photos[:3]] == ["Product 0", None, None]
+    expect(dialog(page)).to_contain_text("Is it “Product 1”?")
 
 
 def test_a_large_group_is_folded_and_confirmed_whole(visit, shop):

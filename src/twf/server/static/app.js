@@ -28,14 +28,25 @@ const main = document.getElementById("screen");
 let shown = { address: null, leave: new AbortController() };
 
 const showOffline = (root) =>
-  fill(root, state({ icon: "offline", title: "Can’t reach twf", text: "Check that it is still running. This page keeps trying." }));
+  fill(
+    root,
+    state({
+      icon: "offline",
+      title: "Can’t reach twf",
+      text: "Check that it is still running. This page keeps trying.",
+    }),
+  );
 
 function chooseScreen() {
   if (status.locked) return { address: "token", show: showTokenForm };
   if (!status.health) return { address: "offline", show: showOffline };
   if (status.health.read_only) return { address: "read-only", ...SCREENS.get("try") };
   const [, name, query] = location.hash.match(/^#?([^?]*)\??(.*)$/);
-  return { address: `#${name}?${query}`, query: new URLSearchParams(query), ...(SCREENS.get(name) ?? SCREENS.get("inbox")) };
+  return {
+    address: `#${name}?${query}`,
+    query: new URLSearchParams(query),
+    ...(SCREENS.get(name) ?? SCREENS.get("inbox")),
+  };
 }
 
 function route() {

@@ -10,11 +10,19 @@ import { toast } from "../ui/toast.js";
 
 const FOR_GOOD = "This can’t be undone, not even by a rollback.";
 
-export const describeStored = ({ id, source, path }, detail, flag) => ({ src: storedImage(id), large: storedImage(id), name: source || path || "Stored photo", detail, flag });
+export const describeStored = ({ id, source, path }, detail, flag) => ({
+  src: storedImage(id),
+  large: storedImage(id),
+  name: source || path || "Stored photo",
+  detail,
+  flag,
+});
 
 /** `labelOf(image)` gives each image its new class. */
 export async function relabel(images, labelOf) {
-  await begin(post("images/relabel", { labels: Object.fromEntries(images.map((image) => [image.id, labelOf(image)])) }));
+  await begin(
+    post("images/relabel", { labels: Object.fromEntries(images.map((image) => [image.id, labelOf(image)])) }),
+  );
   location.hash = "#learning";
 }
 
@@ -30,7 +38,15 @@ async function move(images) {
 
 async function remove(images) {
   const title = `Remove ${photoCount(images.length)} from the model?`;
-  if (!(await ask({ title, text: `The stored ${images.length === 1 ? "copy is" : "copies are"} deleted. ${FOR_GOOD}`, yes: "Remove", danger: true }))) return;
+  if (
+    !(await ask({
+      title,
+      text: `The stored ${images.length === 1 ? "copy is" : "copies are"} deleted. ${FOR_GOOD}`,
+      yes: "Remove",
+      danger: true,
+    }))
+  )
+    return;
   toast("Removing…");
   const { removed } = await post("images/remove", { ids: images.map((image) => image.id) });
   await refreshStatus();
@@ -56,7 +72,8 @@ async function renameTo(old, name, merge) {
 
 export async function mergeInto(old, name) {
   const text = `The two become one class, called ${quote(name)}. You can roll this back from the history.`;
-  if (await ask({ title: `Merge ${quote(old)} into ${quote(name)}?`, text, yes: "Merge" })) await renameTo(old, name, true);
+  if (await ask({ title: `Merge ${quote(old)} into ${quote(name)}?`, text, yes: "Merge" }))
+    await renameTo(old, name, true);
 }
 
 export async function mergeClass(old) {

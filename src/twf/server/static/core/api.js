@@ -22,7 +22,11 @@ async function request(path, options, tries = BUSY_TRIES) {
   if (response.ok) return response.status === 204 ? null : response.json().catch(unreachable);
   const { detail, problems } = await response.json().catch(() => ({})); // a proxy's errors are not JSON
   if (response.status === 503 && detail && tries > 1) return pause(1000).then(() => request(path, options, tries - 1));
-  throw new ApiError(response.status, sentence(detail ?? `The server answered with error ${response.status}`), problems);
+  throw new ApiError(
+    response.status,
+    sentence(detail ?? `The server answered with error ${response.status}`),
+    problems,
+  );
 }
 
 export const get = (path, signal) => request(path, { signal });

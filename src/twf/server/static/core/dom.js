@@ -11,7 +11,8 @@ function build(element, classes, rest) {
   return element;
 }
 
-const present = (children) => children.flat(Infinity).filter((child) => child instanceof Node || typeof child === "string");
+const present = (children) =>
+  children.flat(Infinity).filter((child) => child instanceof Node || typeof child === "string");
 
 /** `h("p.note", {id: "x"}, "text", child)`. Children that are neither nodes nor strings are left out. */
 export function h(selector, ...rest) {

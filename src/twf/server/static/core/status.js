@@ -10,7 +10,10 @@ export const model = { version: undefined, info: null, classes: new Map() };
 let latest = Promise.resolve();
 
 async function readModel({ version, read_only }, signal) {
-  const [info, classes] = await Promise.all([version && get("info", signal), version && !read_only ? get("classes", signal) : []]);
+  const [info, classes] = await Promise.all([
+    version && get("info", signal),
+    version && !read_only ? get("classes", signal) : [],
+  ]);
   classes.sort((first, second) => byName(first.name, second.name));
   return { version, info, classes: new Map(classes.map((each) => [each.name, each])) };
 }

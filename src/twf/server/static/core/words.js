@@ -12,10 +12,17 @@ export const quote = (name) => `“${name}”`;
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 export const moment = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const megabytes = (bytes) => `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
-export const sentence = (text) => text.replace(/^\p{Ll}(?=\p{Ll}* )/u, (letter) => letter.toUpperCase()).replace(/(?<![.!?])$/, ".");
+export const sentence = (text) =>
+  text.replace(/^\p{Ll}(?=\p{Ll}* )/u, (letter) => letter.toUpperCase()).replace(/(?<![.!?])$/, ".");
 
 /** For searching: without case, accents or separators. */
-export const searchable = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").replace(/[\s_-]+/g, " ").trim().toLowerCase();
+export const searchable = (text) =>
+  text
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
+    .replace(/[\s_-]+/g, " ")
+    .trim()
+    .toLowerCase();
 
 export function firstFew(names, most = 4) {
   const rest = names.length - most;
@@ -24,8 +31,14 @@ export function firstFew(names, most = 4) {
 
 export function duration(seconds) {
   const whole = Math.max(1, Math.round(seconds));
-  return whole < 60 ? count(whole, "second") : `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  if (whole < 60) return count(whole, "second");
+  return whole % 60 ? `${Math.floor(whole / 60)} min ${whole % 60} s` : count(whole / 60, "minute");
 }
 
 /** A class name as the server will spell it. */
-export const tidy = (name) => name.normalize("NFC").replace(/[\u200b\ufeff]/g, "").replace(/\s+/g, " ").trim();
+export const tidy = (name) =>
+  name
+    .normalize("NFC")
+    .replace(/[\u200b\ufeff]/g, "")
+    .replace(/\s+/g, " ")
+    .trim();

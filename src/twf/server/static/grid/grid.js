@@ -24,9 +24,12 @@ export class Grid {
 
   constructor({ describe, actionsFor, undo, fold = true, signal }) {
     Object.assign(this, { describe, actionsFor, undo, fold });
-    for (const name of ["scroll", "resize"]) addEventListener(name, () => this.element.isConnected && draw(this), { signal });
+    for (const name of ["scroll", "resize"])
+      addEventListener(name, () => this.element.isConnected && draw(this), { signal });
     let width = 0;
-    const observer = new ResizeObserver(() => width !== (width = this.element.clientWidth) && requestAnimationFrame(() => this.show(this.groups)));
+    const observer = new ResizeObserver(
+      () => width !== (width = this.element.clientWidth) && requestAnimationFrame(() => this.show(this.groups)),
+    );
     observer.observe(this.element);
     signal.addEventListener("abort", () => observer.disconnect());
     listen(this, signal);
@@ -42,7 +45,9 @@ export class Grid {
   }
 
   get selected() {
-    return this.selection.size ? this.groups.flatMap((group) => group.items.filter((item) => this.selection.has(item.id))) : [];
+    return this.selection.size
+      ? this.groups.flatMap((group) => group.items.filter((item) => this.selection.has(item.id)))
+      : [];
   }
 
   show(groups) {
@@ -53,7 +58,12 @@ export class Grid {
     const [y, scrolled] = [parseFloat(scrollPaddingTop) - element.getBoundingClientRect().top, scrollY];
 
     this.groups = groups;
-    this.layout = layOut(groups, element.clientWidth || innerWidth, parseFloat(fontSize), (group) => this.fold && !this.#unfolded.has(group.key));
+    this.layout = layOut(
+      groups,
+      element.clientWidth || innerWidth,
+      parseFloat(fontSize),
+      (group) => this.fold && !this.#unfolded.has(group.key),
+    );
     this.places = new Map();
     this.layout.boxes.forEach((box, at) => box.items.forEach((item, index) => this.places.set(item.id, [at, index])));
     this.selection = new Set(this.selected.map((item) => item.id));
@@ -73,7 +83,9 @@ export class Grid {
     const [box, index] = oldPlaces.get(this.cursor);
     const [mates, ids] = [old.boxes[box].items.map((item) => item.id), [...oldPlaces.keys()]];
     const around = (list, at) => [...list.slice(at), ...list.slice(0, at).reverse()];
-    return [...around(mates, index), ...around(ids, ids.indexOf(this.cursor)), ...this.places.keys()].find((id) => this.places.has(id));
+    return [...around(mates, index), ...around(ids, ids.indexOf(this.cursor)), ...this.places.keys()].find((id) =>
+      this.places.has(id),
+    );
   }
 
   redraw() {

@@ -27,13 +27,19 @@ function commandFor(grid, key, { target, repeat }) {
   const [bare, shifted] = [key.replace(/^Shift\+/, ""), key.startsWith("Shift+")];
   const onTile = target.matches(".tile");
   if (key === "Escape") return () => grid.selectNothing();
-  if (key === "j" || key === "k" || key === "ArrowRight" || key === "ArrowLeft") return () => (onTile ? move(grid, key) : grid.moveTo(grid.cursor));
+  if (key === "j" || key === "k" || key === "ArrowRight" || key === "ArrowLeft")
+    return () => (onTile ? move(grid, key) : grid.moveTo(grid.cursor));
   if (onTile && MOVES.includes(bare)) return () => move(grid, bare, shifted);
   if (repeat) return null;
   if (onTile && key === " ") return () => toggle(grid, [grid.current]);
   if (onTile && key === "Enter") return () => openPreview(grid);
   if (onTile && key === "a") return () => toggle(grid, grid.currentGroup.items);
-  if (onTile && key === "Ctrl+a") return () => toggle(grid, grid.groups.flatMap((group) => group.items));
+  if (onTile && key === "Ctrl+a")
+    return () =>
+      toggle(
+        grid,
+        grid.groups.flatMap((group) => group.items),
+      );
   if (shifted) return grid.action(target.closest(".group")?.group.items ?? [], bare);
   return grid.action(grid.selection.size ? grid.selected : onTile ? [grid.current] : [], key === "Delete" ? "d" : key);
 }
@@ -43,7 +49,10 @@ export function listen(grid, signal) {
   let anchor = null;
 
   grid.element.addEventListener("focusin", (event) => (grid.cursor = idAt(event) ?? grid.cursor));
-  grid.element.addEventListener("dblclick", (event) => idAt(event) && !event.target.closest(".enlarge") && openPreview(grid));
+  grid.element.addEventListener(
+    "dblclick",
+    (event) => idAt(event) && !event.target.closest(".enlarge") && openPreview(grid),
+  );
   grid.element.addEventListener("click", (event) => {
     const id = idAt(event);
     if (!id) return;

@@ -36,14 +36,22 @@ export function neighbour({ boxes, columns }, [at, index], key) {
   const lastRow = (list) => Math.floor((list.length - 1) / columns) * columns;
   const nearest = (list, wanted) => list[Math.min(wanted, list.length - 1)];
   switch (key) {
-    case "ArrowLeft": return items[index - 1] ?? before?.at(-1);
-    case "ArrowRight": return items[index + 1] ?? after?.[0];
-    case "ArrowUp": return items[index - columns] ?? (before && nearest(before, lastRow(before) + column));
-    case "ArrowDown": return index < lastRow(items) ? nearest(items, index + columns) : after && nearest(after, column);
-    case "Home": return boxes[0].items[0];
-    case "End": return boxes.at(-1).items.at(-1);
-    case "j": return after?.[0];
-    case "k": return (index || !before ? items : before)[0];
+    case "ArrowLeft":
+      return items[index - 1] ?? before?.at(-1);
+    case "ArrowRight":
+      return items[index + 1] ?? after?.[0];
+    case "ArrowUp":
+      return items[index - columns] ?? (before && nearest(before, lastRow(before) + column));
+    case "ArrowDown":
+      return index < lastRow(items) ? nearest(items, index + columns) : after && nearest(after, column);
+    case "Home":
+      return boxes[0].items[0];
+    case "End":
+      return boxes.at(-1).items.at(-1);
+    case "j":
+      return after?.[0];
+    case "k":
+      return (index || !before ? items : before)[0];
   }
 }
 

@@ -4,7 +4,8 @@ import { number } from "../core/words.js";
 import { button } from "../ui/controls.js";
 import { announce } from "../ui/toast.js";
 
-export const actionButton = ({ text, icon, key }, run, kind) => button({ text, icon, kind, run, hint: `${text} (${key.toUpperCase()})` });
+export const actionButton = ({ text, icon, key }, run, kind) =>
+  button({ text, icon, kind, run, hint: `${text} (${key.toUpperCase()})` });
 
 export function drawSelectionBar(grid) {
   const { bar, selected } = grid;
@@ -16,7 +17,10 @@ export function drawSelectionBar(grid) {
     if (selected.length) announce(words);
     return [
       h("strong", words),
-      h("div.row", actions.map((action) => actionButton(action, () => grid.action(grid.selected, action.key)?.()))),
+      h(
+        "div.row",
+        actions.map((action) => actionButton(action, () => grid.action(grid.selected, action.key)?.())),
+      ),
       button({ text: "Select nothing", icon: "close", kind: "square", run: () => grid.selectNothing() }),
     ];
   });

@@ -26,7 +26,12 @@ function place(element, index, { columns, step }) {
 }
 
 const newTile = () => h("div.tile", { role: "option" });
-const newGroup = () => h("section.group", h("header"), h("div.cells", h("div", { role: "listbox", "aria-multiselectable": "true" }), h("div")));
+const newGroup = () =>
+  h(
+    "section.group",
+    h("header"),
+    h("div.cells", h("div", { role: "listbox", "aria-multiselectable": "true" }), h("div")),
+  );
 
 function drawTile(tile, { src, name, flag }) {
   tile.ariaLabel = flag ? `${name}, ${flag}` : name;
@@ -40,7 +45,13 @@ function drawTile(tile, { src, name, flag }) {
 
 function drawHeading(header, { key, title, note, tag, mixed, items }, grid) {
   const actions = grid.actionsFor(items).filter((action) => !mixed || action.key !== "c");
-  const oneByOne = () => button({ text: "One by one", kind: "soft small", label: `One by one: ${title}`, run: () => void grid.previewGroup(key) });
+  const oneByOne = () =>
+    button({
+      text: "One by one",
+      kind: "soft small",
+      label: `One by one: ${title}`,
+      run: () => void grid.previewGroup(key),
+    });
   const control = ({ text, groupText = text, icon, key: letter, main }) =>
     button({
       text: groupText,
@@ -70,7 +81,11 @@ function drawGroup(section, box, grid, [top, bottom], cursorIndex) {
   const inSight = Array.from({ length: Math.max(0, to - from) }, (_, offset) => from + offset);
   const stop = cursorIndex ?? 0; // where Tab enters this group
   const indices = [...new Set([...inSight, stop])].sort((first, second) => first - second);
-  reconcile(list, indices.map((index) => box.items[index].id), newTile).forEach((tile, at) => {
+  reconcile(
+    list,
+    indices.map((index) => box.items[index].id),
+    newTile,
+  ).forEach((tile, at) => {
     const index = indices[at];
     drawTile(tile, grid.describe(box.items[index]));
     place(tile, index, layout);
@@ -80,7 +95,18 @@ function drawGroup(section, box, grid, [top, bottom], cursorIndex) {
   });
 
   const hidden = box.group.items.length - box.items.length;
-  refill(more, hidden, () => hidden > 0 && h("button.more", { onclick: () => grid.unfold(section.group.key) }, h("strong", `+${number(hidden)}`), "Show all"));
+  refill(
+    more,
+    hidden,
+    () =>
+      hidden > 0 &&
+      h(
+        "button.more",
+        { onclick: () => grid.unfold(section.group.key) },
+        h("strong", `+${number(hidden)}`),
+        "Show all",
+      ),
+  );
   if (hidden) place(more.firstChild, box.items.length, layout);
 }
 
@@ -90,14 +116,21 @@ export function draw(grid) {
   const sight = [y - MARGIN, y + innerHeight + MARGIN];
   const [cursorBox, cursorIndex] = grid.places.get(grid.cursor) ?? [];
   const focusedKey = document.activeElement.closest(".group")?.dataset.key;
-  const boxes = layout.boxes.filter((box, at) => (box.bottom > sight[0] && box.top < sight[1]) || at === cursorBox || box.group.key === focusedKey);
+  const boxes = layout.boxes.filter(
+    (box, at) => (box.bottom > sight[0] && box.top < sight[1]) || at === cursorBox || box.group.key === focusedKey,
+  );
   element.classList.toggle("selecting", grid.selection.size > 0);
-  reconcile(element, boxes.map((box) => box.group.key), newGroup).forEach((section, at) =>
+  reconcile(
+    element,
+    boxes.map((box) => box.group.key),
+    newGroup,
+  ).forEach((section, at) =>
     drawGroup(section, boxes[at], grid, sight, boxes[at] === layout.boxes[cursorBox] ? cursorIndex : null),
   );
 }
 
 export function applyLayout(element, { height, step, gap, left, head, beside }) {
   element.classList.toggle("beside", beside);
-  for (const [name, size] of Object.entries({ height, tile: step - gap, left, head })) element.style.setProperty(`--${name}`, `${size}px`);
+  for (const [name, size] of Object.entries({ height, tile: step - gap, left, head }))
+    element.style.setProperty(`--${name}`, `${size}px`);
 }

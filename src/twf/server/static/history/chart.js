@@ -21,13 +21,20 @@ export function accuracyChart(points, width) {
     svg("text.level", { x: EDGE.left - 8, y: y(share) + 4 }, percent(share)),
   ];
   const mark = ({ update, share, images }, index) => [
-    svg("circle", { cx: x(index), cy: y(share), r: stride > 3 ? 2.5 : 4.5 }, svg("title", `Update ${update}: ${percent(share)} of ${photoCount(images)}`)),
+    svg(
+      "circle",
+      { cx: x(index), cy: y(share), r: stride > 3 ? 2.5 : 4.5 },
+      svg("title", `Update ${update}: ${percent(share)} of ${photoCount(images)}`),
+    ),
     (points.length - 1 - index) % stride === 0 && [
       svg("text.value", { x: x(index), y: y(share) - 11 }, percent(share)),
       svg("text", { x: x(index), y: HEIGHT - 6 }, wordy ? `Update ${update}` : String(update)),
     ],
   ];
-  const label = `Right answers after each update: ${points.slice(-10).map((point) => percent(point.share)).join(", ")}`;
+  const label = `Right answers after each update: ${points
+    .slice(-10)
+    .map((point) => percent(point.share))
+    .join(", ")}`;
   return svg(
     "svg.chart",
     { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": label },

@@ -18,9 +18,25 @@ export function exportCard(signal) {
   const start = () => post("export", { int8: small.checked }).then(refreshStatus);
 
   function controls(job) {
-    if (job?.state === "running") return [progress, h("div.row", button({ text: "Cancel", run: () => remove(`jobs/${job.id}`).then(refreshStatus) }))];
-    const ready = job?.state === "done" && job.version === model.version && whole?.id === job.id && whole.result?.int8 === small.checked;
-    const download = ready && link({ text: `Download (${megabytes(whole.result.bytes)})`, icon: "download", kind: "primary", href: `api/jobs/${job.id}/file`, download: true });
+    if (job?.state === "running")
+      return [
+        progress,
+        h("div.row", button({ text: "Cancel", run: () => remove(`jobs/${job.id}`).then(refreshStatus) })),
+      ];
+    const ready =
+      job?.state === "done" &&
+      job.version === model.version &&
+      whole?.id === job.id &&
+      whole.result?.int8 === small.checked;
+    const download =
+      ready &&
+      link({
+        text: `Download (${megabytes(whole.result.bytes)})`,
+        icon: "download",
+        kind: "primary",
+        href: `api/jobs/${job.id}/file`,
+        download: true,
+      });
     return [
       job?.state === "failed" && notice({ icon: "alarm", tone: "bad" }, sentence(job.error)),
       h("div.row", download || button({ text: "Export", icon: "download", run: start })),
@@ -48,7 +64,8 @@ export function exportCard(signal) {
     "section.card",
     h("h2", "Take it with you"),
     h("p", "The model as one ONNX file, which runs without twf."),
-    model.info.bars_commercial_use && notice({ icon: "alarm", tone: "warn" }, "The licence of the network it is built on bars commercial use."),
+    model.info.bars_commercial_use &&
+      notice({ icon: "alarm", tone: "warn" }, "The licence of the network it is built on bars commercial use."),
     h("label.switch", small, "Smaller and faster (8-bit)"),
     place,
   );

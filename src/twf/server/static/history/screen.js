@@ -25,7 +25,8 @@ function accuracyOf({ old, new: fresh }) {
 
 function titleOf({ action, classes, images, update }) {
   const name = classes.length ? quote(classes[0]) : "a class that was removed since";
-  if (action === "learn") return `Update ${update}: learned ${classes.length ? count(classes.length, "new class", "new classes") : `from ${photoCount(images)}`}`;
+  if (action === "learn")
+    return `Update ${update}: learned ${classes.length ? count(classes.length, "new class", "new classes") : `from ${photoCount(images)}`}`;
   if (action === "rename") return `Renamed a class, now ${name}`;
   if (action === "merge") return `Merged a class into ${name}`;
   if (action === "forget") return "Removed photos or classes";
@@ -41,11 +42,25 @@ function entry(event, latest) {
     h(
       "div",
       h("h3", titleOf(event)),
-      h("p", h("time", { datetime: time }, moment(time)), accuracy && ` · ${percent(accuracy.share)} right on ${count(accuracy.images, "test photo")}`),
+      h(
+        "p",
+        h("time", { datetime: time }, moment(time)),
+        accuracy && ` · ${percent(accuracy.share)} right on ${count(accuracy.images, "test photo")}`,
+      ),
       action === "learn" && classes.length > 0 && h("p", firstFew(classes)),
-      h("div.strip", covers.map((src) => picture(src))),
+      h(
+        "div.strip",
+        covers.map((src) => picture(src)),
+      ),
     ),
-    latest && canRollBack(model.version) && button({ text: "Roll back", icon: "undo", kind: "small", run: () => rollBack(action === "learn" ? `update ${event.update}` : `this ${action}`) }),
+    latest &&
+      canRollBack(model.version) &&
+      button({
+        text: "Roll back",
+        icon: "undo",
+        kind: "small",
+        run: () => rollBack(action === "learn" ? `update ${event.update}` : `this ${action}`),
+      }),
   );
 }
 
@@ -54,7 +69,17 @@ function timeline(events) {
   const latest = events.findLast((event) => event.action !== "forget"); // what is forgotten stays so
   (function draw(most) {
     const more = events.length > most && h("div.row", button({ text: "Show earlier", run: () => draw(most + PAGE) }));
-    fill(place, h("ol.timeline", events.toReversed().slice(0, most).map((event) => entry(event, event === latest))), more);
+    fill(
+      place,
+      h(
+        "ol.timeline",
+        events
+          .toReversed()
+          .slice(0, most)
+          .map((event) => entry(event, event === latest)),
+      ),
+      more,
+    );
   })(PAGE);
   return place;
 }
@@ -62,17 +87,26 @@ function timeline(events) {
 function copiesCard(signal) {
   const place = h("section.card");
   async function deleteCopies() {
-    const text = "A rollback will then no longer return these photos to the inbox. The model and your own files stay as they are.";
-    if (await ask({ title: "Delete the copies for good?", text, yes: "Delete", danger: true })) await deletePhotos("learned");
+    const text =
+      "A rollback will then no longer return these photos to the inbox. The model and your own files stay as they are.";
+    if (await ask({ title: "Delete the copies for good?", text, yes: "Delete", danger: true }))
+      await deletePhotos("learned");
   }
-  follow("inbox", () => {
-    place.hidden = !inbox.learned;
-    refill(place, inbox.learned, () => [
-      h("h2", "Copies of learned photos"),
-      h("p", `The inbox keeps ${photoCount(inbox.learned)} that you added, for as long as a rollback could return them.`),
-      h("div.row", button({ text: "Delete copies", icon: "trash", run: deleteCopies })),
-    ]);
-  }, signal);
+  follow(
+    "inbox",
+    () => {
+      place.hidden = !inbox.learned;
+      refill(place, inbox.learned, () => [
+        h("h2", "Copies of learned photos"),
+        h(
+          "p",
+          `The inbox keeps ${photoCount(inbox.learned)} that you added, for as long as a rollback could return them.`,
+        ),
+        h("div.row", button({ text: "Delete copies", icon: "trash", run: deleteCopies })),
+      ]);
+    },
+    signal,
+  );
   return place;
 }
 
@@ -81,22 +115,46 @@ export function showHistory(root, signal) {
   let points = [];
   const drawChart = () => points.length > 0 && plot.isConnected && fill(plot, accuracyChart(points, plot.clientWidth));
 
-  const load = loader(story, "history", "Reading the history…", (history) => {
-    let updates = 0;
-    const events = history.map((event) => ({ ...event, update: event.action === "learn" ? ++updates : updates, accuracy: accuracyOf(event) }));
-    points = events.filter((event) => event.accuracy).map(({ update, accuracy }) => ({ update, ...accuracy }));
-    const chart = h("section.card", h("h2", "How often it is right"), h("p", "After each update, on photos that it did not practise on."), plot);
-    fill(story, points.length > 0 && chart, timeline(events));
-    drawChart();
-  }, signal);
+  const load = loader(
+    story,
+    "history",
+    "Reading the history…",
+    (history) => {
+      let updates = 0;
+      const events = history.map((event) => ({
+        ...event,
+        update: event.action === "learn" ? ++updates : updates,
+        accuracy: accuracyOf(event),
+      }));
+      points = events.filter((event) => event.accuracy).map(({ update, accuracy }) => ({ update, ...accuracy }));
+      const chart = h(
+        "section.card",
+        h("h2", "How often it is right"),
+        h("p", "After each update, on photos that it did not practise on."),
+        plot,
+      );
+      fill(story, points.length > 0 && chart, timeline(events));
+      drawChart();
+    },
+    signal,
+  );
 
   addEventListener("resize", drawChart, { signal });
-  follow("model", () => {
-    if (!model.version) return fill(root, heading("History"), noModelState("history", "Each update will be listed here, with how well the model did and a way back."));
-    if (!story.isConnected) {
-      fill(side, exportCard(signal), endpointCard(), copiesCard(signal));
-      fill(root, heading("History", "Every change to the model, newest first."), h("div.history", story, side));
-    }
-    load();
-  }, signal);
+  follow(
+    "model",
+    () => {
+      if (!model.version)
+        return fill(
+          root,
+          heading("History"),
+          noModelState("history", "Each update will be listed here, with how well the model did and a way back."),
+        );
+      if (!story.isConnected) {
+        fill(side, exportCard(signal), endpointCard(), copiesCard(signal));
+        fill(root, heading("History", "Every change to the model, newest first."), h("div.history", story, side));
+      }
+      load();
+    },
+    signal,
+  );
 }

@@ -20,7 +20,10 @@ const guessOf = (photo) => photo.suggestion ?? photo.nearest;
 
 function confirm(photos) {
   const decisions = [...Map.groupBy(photos, guessOf)].map(([label, photos]) => ({ photos, action: "label", label }));
-  return record(`Confirmed ${photoCount(photos.length)}${decisions.length === 1 ? ` as ${quote(decisions[0].label)}` : ""}`, ...decisions);
+  return record(
+    `Confirmed ${photoCount(photos.length)}${decisions.length === 1 ? ` as ${quote(decisions[0].label)}` : ""}`,
+    ...decisions,
+  );
 }
 
 /** The names given in the inbox, each with a picture. */
@@ -34,30 +37,49 @@ async function label(photos) {
     waiting: waitingNames(),
     naming: photos.every((photo) => photo.group !== null && photo.label === null),
   });
-  if (label) await record(`Labelled ${photoCount(photos.length)} as ${quote(label)}`, { photos, action: "label", label });
+  if (label)
+    await record(`Labelled ${photoCount(photos.length)} as ${quote(label)}`, { photos, action: "label", label });
 }
 
 export function actionsFor(photos) {
   const stage = stageOf(photos[0]);
   const readable = photos.filter((photo) => !photo.error);
   // A guess at a photo that is hard to place is too weak to confirm in bulk.
-  const confirmable = (photo) => (photos.length === 1 && photo.group === null ? guessOf(photo) : photo.suggestion) !== null;
+  const confirmable = (photo) =>
+    (photos.length === 1 && photo.group === null ? guessOf(photo) : photo.suggestion) !== null;
   const suggested = stage === "review" ? readable.filter(confirmable) : [];
   const naming = stage === "review" && !suggested.length;
   const clear = () => record(`Put ${photoCount(photos.length)} back to review`, { photos, action: "clear" });
   const discard = () => record(`Discarded ${photoCount(photos.length)}`, { photos, action: "discard" });
   const all = {
-    confirm: suggested.length > 0 && { key: "c", text: "Confirm", icon: "check", main: true, run: () => confirm(suggested) },
-    label: readable.length > 0 && { key: "m", text: naming ? "Name" : "Move", icon: naming ? "name" : "move", main: !suggested.length, run: () => label(readable) },
+    confirm: suggested.length > 0 && {
+      key: "c",
+      text: "Confirm",
+      icon: "check",
+      main: true,
+      run: () => confirm(suggested),
+    },
+    label: readable.length > 0 && {
+      key: "m",
+      text: naming ? "Name" : "Move",
+      icon: naming ? "name" : "move",
+      main: !suggested.length,
+      run: () => label(readable),
+    },
     clear: { key: "b", text: "Put back", icon: "undo", main: stage === "discarded", run: clear },
     discard: { key: "d", text: "Discard", icon: "trash", main: !readable.length, run: discard },
   };
-  const offered = { review: ["confirm", "label", "discard"], ready: ["label", "clear", "discard"], discarded: ["clear"] }[stage];
+  const offered = {
+    review: ["confirm", "label", "discard"],
+    ready: ["label", "clear", "discard"],
+    discarded: ["clear"],
+  }[stage];
   return offered.map((name) => all[name]).filter(Boolean);
 }
 
 export async function deleteDiscarded() {
   const title = `Delete ${photoCount(photosAt("discarded").length)} for good?`;
   const text = "They leave the inbox, and this can’t be undone. Your own files are not touched.";
-  if (await ask({ title, text, yes: "Delete", danger: true })) toast(`Deleted ${photoCount(await deletePhotos("discarded"))}`);
+  if (await ask({ title, text, yes: "Delete", danger: true }))
+    toast(`Deleted ${photoCount(await deletePhotos("discarded"))}`);
 }

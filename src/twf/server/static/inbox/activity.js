@@ -29,21 +29,29 @@ function rejections() {
 }
 
 export function activity(signal) {
-  const [words, bar, problems] = [h("span"), h("progress", { "aria-label": "Progress" }), h("div.stack", { role: "status" })];
+  const [words, bar, problems] = [
+    h("span"),
+    h("progress", { "aria-label": "Progress" }),
+    h("div.stack", { role: "status" }),
+  ];
   const stop = button({ text: "Stop", kind: "quiet small", run: () => (upload.waiting = []) });
   const progress = h("div.activity", words, bar, stop);
 
-  follow("status upload", () => {
-    const { photos, sorted, problem } = status.health.inbox;
-    const [verb, done, total] = upload.total ? ["Adding", upload.done, upload.total] : ["Sorting", sorted, photos];
-    progress.hidden = !upload.total && (sorted >= photos || Boolean(problem));
-    stop.hidden = !upload.total;
-    words.textContent = `${verb} photos: ${number(done)} of ${number(total)}`;
-    setProgress(bar, done, done && total);
-    refill(problems, [problem, upload.rejected.length], () => [
-      problem && notice({ icon: "alarm", tone: "bad" }, sentence(problem)),
-      upload.rejected.length > 0 && rejections(),
-    ]);
-  }, signal);
+  follow(
+    "status upload",
+    () => {
+      const { photos, sorted, problem } = status.health.inbox;
+      const [verb, done, total] = upload.total ? ["Adding", upload.done, upload.total] : ["Sorting", sorted, photos];
+      progress.hidden = !upload.total && (sorted >= photos || Boolean(problem));
+      stop.hidden = !upload.total;
+      words.textContent = `${verb} photos: ${number(done)} of ${number(total)}`;
+      setProgress(bar, done, done && total);
+      refill(problems, [problem, upload.rejected.length], () => [
+        problem && notice({ icon: "alarm", tone: "bad" }, sentence(problem)),
+        upload.rejected.length > 0 && rejections(),
+      ]);
+    },
+    signal,
+  );
   return [progress, problems];
 }

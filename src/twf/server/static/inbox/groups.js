@@ -19,8 +19,10 @@ function headingOf(key, all, items) {
   const [{ suggestion, group }, size] = [all[0], photoCount(items.length)];
   if (key === "unreadable") return { place: [4, 0], title: "Can’t be read", note: size };
   if (key === "unsorted") return { place: [3, 0], title: "Not sorted yet", note: size };
-  if (key === "loose") return { place: [1, 0], title: "Hard to place", mixed: true, note: `${size} in no class or group` };
-  if (suggestion === null) return { place: [0, group], title: `Group ${group}`, tag: "New", note: `${size} · what is this?` };
+  if (key === "loose")
+    return { place: [1, 0], title: "Hard to place", mixed: true, note: `${size} in no class or group` };
+  if (suggestion === null)
+    return { place: [0, group], title: `Group ${group}`, tag: "New", note: `${size} · what is this?` };
   const unsure = items.filter(isUnsure).length;
   const doubt = all.reduce((most, photo) => Math.max(most, photo.doubt), 0);
   return { place: [2, -doubt], title: suggestion, note: unsure ? `${size} · ${number(unsure)} unsure` : size };

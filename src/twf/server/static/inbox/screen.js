@@ -27,20 +27,43 @@ const addButtons = (kind) => [
 
 function welcome() {
   const words = model.version
-    ? { title: "The inbox is empty", text: "Drop new photos here. twf sorts them into the classes it knows, and groups whatever is new." }
-    : { title: "Teach it with your photos", text: "Drop in photos of two or more kinds of thing, about ten of each. Give each kind a name, and twf learns to tell them apart." };
-  return h("div.dropzone", state({ icon: "photo", ...words }, addButtons("primary")), h("p.aside", "A folder with a subfolder for each class arrives labelled."));
+    ? {
+        title: "The inbox is empty",
+        text: "Drop new photos here. twf sorts them into the classes it knows, and groups whatever is new.",
+      }
+    : {
+        title: "Teach it with your photos",
+        text: "Drop in photos of two or more kinds of thing, about ten of each. Give each kind a name, and twf learns to tell them apart.",
+      };
+  return h(
+    "div.dropzone",
+    state({ icon: "photo", ...words }, addButtons("primary")),
+    h("p.aside", "A folder with a subfolder for each class arrives labelled."),
+  );
 }
 
 function emptyState(stage, query, sizes) {
   if (!inbox.loaded) return inbox.error ? errorState(inbox.error, refreshInbox) : busyState("Opening the inbox…");
   if (!inbox.photos.length) return welcome();
-  if (sizes[stage]) return state({ icon: "search", title: "No match", text: `No group here is called ${quote(query)}.` });
-  if (stage === "discarded") return state({ icon: "trash", title: "Nothing discarded", text: "Photos that you discard wait here, in case you change your mind." });
-  if (stage === "ready") return state({ icon: "name", title: "Nothing is ready yet", text: "Photos come here once you confirm or name them." }, link({ text: "Review photos", href: "#inbox" }));
+  if (sizes[stage])
+    return state({ icon: "search", title: "No match", text: `No group here is called ${quote(query)}.` });
+  if (stage === "discarded")
+    return state({
+      icon: "trash",
+      title: "Nothing discarded",
+      text: "Photos that you discard wait here, in case you change your mind.",
+    });
+  if (stage === "ready")
+    return state(
+      { icon: "name", title: "Nothing is ready yet", text: "Photos come here once you confirm or name them." },
+      link({ text: "Review photos", href: "#inbox" }),
+    );
   if (!sizes.ready) return welcome();
   const text = `${photoCount(sizes.ready)} ${sizes.ready === 1 ? "is" : "are"} ready to be learned.`;
-  return state({ icon: "check", title: "All reviewed", text }, link({ text: "Look them over", href: address("inbox", { show: "ready" }) }));
+  return state(
+    { icon: "check", title: "All reviewed", text },
+    link({ text: "Look them over", href: address("inbox", { show: "ready" }) }),
+  );
 }
 
 export function showInbox(root, signal, parameters) {
@@ -53,7 +76,12 @@ export function showInbox(root, signal, parameters) {
   let query = "";
 
   const tab = ([each, size]) =>
-    h("a", { href: address("inbox", each !== "review" && { show: each }), "aria-current": each === stage && "page" }, STAGES[each][0], h("span", number(size)));
+    h(
+      "a",
+      { href: address("inbox", each !== "review" && { show: each }), "aria-current": each === stage && "page" },
+      STAGES[each][0],
+      h("span", number(size)),
+    );
 
   function draw() {
     const sizes = Object.fromEntries(Object.keys(STAGES).map((each) => [each, photosAt(each).length]));
@@ -65,9 +93,15 @@ export function showInbox(root, signal, parameters) {
     refill(tabs, sizes, () => Object.entries(sizes).map(tab));
     refill(controls, [sizes, inbox.undo > 0], () => [
       button({ text: "Undo", icon: "undo", kind: "quiet", hint: "Undo (U)", off: !inbox.undo, run: undo }),
-      stage === "discarded" ? button({ text: "Delete for good", icon: "trash", off: !sizes.discarded, run: deleteDiscarded }) : learnButton(sizes.ready),
+      stage === "discarded"
+        ? button({ text: "Delete for good", icon: "trash", off: !sizes.discarded, run: deleteDiscarded })
+        : learnButton(sizes.ready),
     ]);
-    refill(empty, groups.length > 0 || [sizes, query, inbox.loaded, inbox.error?.message, model.version], () => !groups.length && emptyState(stage, query, sizes));
+    refill(
+      empty,
+      groups.length > 0 || [sizes, query, inbox.loaded, inbox.error?.message, model.version],
+      () => !groups.length && emptyState(stage, query, sizes),
+    );
     grid.show(groups);
   }
 

@@ -49,10 +49,18 @@ async function change(path, body) {
 
 /** `decisions` are `{photos, action, label}`, and make one step to undo. */
 export async function decide(...decisions) {
-  const before = decisions.flatMap(({ photos }) => photos.map(({ id, label, discarded }) => ({ id, label, discarded })));
-  apply(decisions.flatMap(({ photos, action, label = null }) => photos.map(({ id }) => ({ id, label, discarded: action === "discard" }))));
+  const before = decisions.flatMap(({ photos }) =>
+    photos.map(({ id, label, discarded }) => ({ id, label, discarded })),
+  );
+  apply(
+    decisions.flatMap(({ photos, action, label = null }) =>
+      photos.map(({ id }) => ({ id, label, discarded: action === "discard" })),
+    ),
+  );
   try {
-    await change("inbox/decisions", { decisions: decisions.map(({ photos, ...rest }) => ({ ids: photos.map((photo) => photo.id), ...rest })) });
+    await change("inbox/decisions", {
+      decisions: decisions.map(({ photos, ...rest }) => ({ ids: photos.map((photo) => photo.id), ...rest })),
+    });
   } catch (error) {
     inbox.revision = null;
     apply(before);

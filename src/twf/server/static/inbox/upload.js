@@ -40,22 +40,32 @@ async function labelled(files) {
 
 function nextBatch() {
   let bytes = 0;
-  const size = upload.waiting.findIndex(({ file }, index) => index === BATCH.files || ((bytes += file.size) > BATCH.bytes && index > 0));
+  const size = upload.waiting.findIndex(
+    ({ file }, index) => index === BATCH.files || ((bytes += file.size) > BATCH.bytes && index > 0),
+  );
   return upload.waiting.splice(0, size < 0 ? Infinity : size);
 }
 
 async function sendWaiting() {
   let [added, duplicates] = [0, 0];
-  for (let batch; (batch = nextBatch()).length; ) {
+  for (let batch; (batch = nextBatch()).length;) {
     try {
-      const answer = await send("inbox", ...batch.flatMap(({ file, path, label }) => [["file", file, path], ["label", label]]));
+      const answer = await send(
+        "inbox",
+        ...batch.flatMap(({ file, path, label }) => [
+          ["file", file, path],
+          ["label", label],
+        ]),
+      );
       added += answer.added.length;
       duplicates += answer.duplicates;
       upload.rejected.push(...answer.rejected);
     } catch (error) {
       // Bad files spoil only their batch. Anything else would refuse the rest too.
       const lost = error.status === 422 ? batch : batch.concat(upload.waiting.splice(0));
-      upload.rejected = upload.rejected.concat(error.problems.length ? error.problems : lost.map(({ path }) => ({ name: path, reason: error.message })));
+      upload.rejected = upload.rejected.concat(
+        error.problems.length ? error.problems : lost.map(({ path }) => ({ name: path, reason: error.message })),
+      );
     }
     upload.done += batch.length;
     emit("upload");
@@ -69,16 +79,22 @@ async function sendWaiting() {
 
 export async function uploadDropped(dropped) {
   // A file given by itself is always sent, so that the server can say what is wrong with it.
-  const photos = dropped.filter(({ file, path }) => !path.includes("/") || (!HIDDEN_PATH.test(path) && (IMAGE_NAME.test(path) || file.type.startsWith("image/"))));
+  const photos = dropped.filter(
+    ({ file, path }) =>
+      !path.includes("/") || (!HIDDEN_PATH.test(path) && (IMAGE_NAME.test(path) || file.type.startsWith("image/"))),
+  );
   const { bytes, inbox } = status.health.limits;
   if (!photos.length) return toast(`Found no photo among ${count(dropped.length, "file")}.`, { error: true });
-  if (photos.length > inbox) return toast(`That is ${photoCount(photos.length)}, and the inbox holds ${number(inbox)}.`, { error: true });
+  if (photos.length > inbox)
+    return toast(`That is ${photoCount(photos.length)}, and the inbox holds ${number(inbox)}.`, { error: true });
 
   const files = await labelled(photos);
   if (!files.length) return;
   const idle = !upload.total;
   if (idle) upload.rejected = [];
-  const { fit = [], large = [] } = Object.groupBy(files, ({ file }) => (file.size + FORM_BYTES > bytes ? "large" : "fit"));
+  const { fit = [], large = [] } = Object.groupBy(files, ({ file }) =>
+    file.size + FORM_BYTES > bytes ? "large" : "fit",
+  );
   upload.rejected.push(...large.map(({ path }) => ({ name: path, reason: `larger than ${megabytes(bytes)}` })));
   upload.waiting = upload.waiting.concat(fit);
   upload.total += fit.length;

@@ -16,7 +16,9 @@ export const lesson = {
   /** It has ended, and the user has yet to keep it or roll it back. */
   get unseen() {
     const { job } = this;
-    return Boolean(job) && (job.state === "failed" || canRollBack(job.version)) && sessionStorage.getItem(SEEN) !== job.id;
+    return (
+      Boolean(job) && (job.state === "failed" || canRollBack(job.version)) && sessionStorage.getItem(SEEN) !== job.id
+    );
   },
 };
 
@@ -68,11 +70,13 @@ on("status", async () => {
   const { job: old } = lesson;
   const told = status.health.job?.kind === "export" ? null : status.health.job;
   const same = told && told.id === old?.id;
-  if (same && told.state === "running") Object.assign(old, { task: told.task, done: told.done, total: told.total, seconds: told.seconds });
+  if (same && told.state === "running")
+    Object.assign(old, { task: told.task, done: told.done, total: told.total, seconds: told.seconds });
   else if (told ? !same || old.state === "running" : old?.state === "running") {
     fetching = true;
     // A server that has restarted knows nothing of the job.
-    const lost = (error) => (error.status === 404 ? { ...old, state: "failed", error: "The server was restarted" } : old);
+    const lost = (error) =>
+      error.status === 404 ? { ...old, state: "failed", error: "The server was restarted" } : old;
     const fresh = await get(`jobs/${(told ?? old).id}`).catch(lost);
     fetching = false;
     if (lesson.job === old) lesson.job = fresh;

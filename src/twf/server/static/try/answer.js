@@ -11,17 +11,22 @@ export function figure(src, name, heat) {
   const onload = () => frame.style.setProperty("--aspect", image.naturalWidth / image.naturalHeight);
   const onerror = () => (image.hidden = true); // few browsers show HEIC or TIFF
   const image = h("img", { src, alt: name, draggable: "false", onload, onerror });
-  const frame = h("div", image, heat && heatmap(heat));
-  return h("figure.tried", frame, h("figcaption", h("bdi", name), toggle));
+  const frame = h("figure.tried", h("div", image, heat && heatmap(heat)), h("figcaption", h("bdi", name), toggle));
+  return frame;
 }
 
 export function verdict({ label, probability, unfamiliar, top }) {
-  const others = top.slice(0, 3);
+  const likely = top.slice(0, 3).filter((each, place) => place === 0 || each.probability >= 0.005);
   return h(
     "section.verdict",
     h("p", unfamiliar ? "Its closest guess is" : isSure(probability) ? "This is" : "This might be"),
     h("h2", h("bdi", label)),
-    h("ul.chances", others.map((each) => h("li", h("bdi", each.label), h("span", percent(each.probability)), meter(each.probability)))),
+    h(
+      "ul.chances",
+      likely.map((each) =>
+        h("li", h("bdi", each.label), h("span", percent(each.probability)), meter(each.probability)),
+      ),
+    ),
     unfamiliar && notice({ tone: "warn" }, "This photo is unlike those it has learned from. It may be something new."),
   );
 }
@@ -31,5 +36,18 @@ export const neighbours = (images) =>
   h(
     "section",
     h("h3", "The stored photos most like it"),
-    h("ul.neighbours", images.map(({ id, label, path }) => h("li", h("a", { href: address("class", { name: label }), title: `${label}: ${path}` }, picture(storedImage(id)), h("bdi", label))))),
+    h(
+      "ul.neighbours",
+      images.map(({ id, label, path }) =>
+        h(
+          "li",
+          h(
+            "a",
+            { href: address("class", { name: label }), title: `${label}: ${path}` },
+            picture(storedImage(id)),
+            h("bdi", label),
+          ),
+        ),
+      ),
+    ),
   );

@@ -1,7 +1,13 @@
 // Shows where the model looked, from dark blue to yellow.
 import { h } from "../core/dom.js";
 
-const RAMP = [[16, 20, 70], [96, 40, 140], [215, 70, 100], [252, 160, 50], [255, 245, 130]];
+const RAMP = [
+  [16, 20, 70],
+  [96, 40, 140],
+  [215, 70, 100],
+  [252, 160, 50],
+  [255, 245, 130],
+];
 const OPACITY = 150;
 
 function colourOf(heat) {

@@ -26,11 +26,20 @@ function tryFile(file) {
 
 export const tryDropped = (files) => tryFile(files[0]?.file);
 
+/** What a read-only server can tell, in the shape of an explanation. */
+async function predict(field) {
+  const [answer] = await send("predict?top=3&unknown=true", field);
+  return { ...answer, ...answer.top[0], unfamiliar: answer.label === null };
+}
+
 async function examine(asked) {
   const version = (asked.version = model.version);
   const field = ["file", asked.file];
-  const request = status.health.read_only ? send("predict?top=3", field).then(([answer]) => answer) : send("explain", field);
-  const outcome = await request.then((answer) => ({ answer, error: null }), (error) => ({ answer: null, error }));
+  const request = status.health.read_only ? predict(field) : send("explain", field);
+  const outcome = await request.then(
+    (answer) => ({ answer, error: null }),
+    (error) => ({ answer: null, error }),
+  );
   if (asked.version !== version) return;
   Object.assign(asked, outcome, { answered: version });
   if (outcome.answer) announce(`${outcome.answer.label}, ${percent(outcome.answer.probability)}`);
@@ -39,7 +48,13 @@ async function examine(asked) {
 
 async function correct(asked) {
   const { top, label: wrong, picture } = asked.answer;
-  const label = await pickClass({ title: "This is wrong. It is…", pictures: [picture], likely: top.map((each) => each.label), except: wrong, waiting: waitingNames() });
+  const label = await pickClass({
+    title: "This is wrong. It is…",
+    pictures: [picture],
+    likely: top.map((each) => each.label),
+    except: wrong,
+    waiting: waitingNames(),
+  });
   if (!label) return;
   await begin(send("fix", ["file", asked.file], ["label", label]));
   asked.fix = { id: lesson.job.id, label };
@@ -47,17 +62,22 @@ async function correct(asked) {
 }
 
 function correction(job, progress) {
-  if (job?.state === "running") return h("div.card", h("p", `Learning that this is ${quote(trial.fix.label)}`), progress);
+  if (job?.state === "running")
+    return h("div.card", h("p", `Learning that this is ${quote(trial.fix.label)}`), progress);
   const details = link({ text: "See what changed", href: "#learning", kind: "small" });
   const done = job?.state === "done" && job.version === model.version;
   return [
     job?.state === "failed" && notice({ icon: "alarm", tone: "bad" }, `The correction failed. ${sentence(job.error)}`),
-    done && (hasWarnings(job) ? notice({ icon: "alarm", tone: "warn" }, "Learned, with a warning.", details) : notice({ icon: "check", tone: "good" }, "Correction learned.", details)),
+    done &&
+      (hasWarnings(job)
+        ? notice({ icon: "alarm", tone: "warn" }, "Learned, with a warning.", details)
+        : notice({ icon: "check", tone: "good" }, "Correction learned.", details)),
     h("div.row", button({ text: "This is wrong…", icon: "rename", run: () => correct(trial) })),
   ];
 }
 
-const chooseButton = (text, kind) => button({ text, kind, icon: "photo", run: () => chooseFiles({ accept: IMAGE_TYPES }, ([file]) => tryFile(file)) });
+const chooseButton = (text, kind) =>
+  button({ text, kind, icon: "photo", run: () => chooseFiles({ accept: IMAGE_TYPES }, ([file]) => tryFile(file)) });
 
 function content(fixing) {
   const readOnly = status.health.read_only;
@@ -66,8 +86,13 @@ function content(fixing) {
     return readOnly ? state({ icon: "try", title: "Nothing learned yet", text }) : noModelState("try", text);
   }
   if (!trial) {
-    const text = readOnly ? "Or paste one. This server only gives answers: it keeps nothing and learns nothing." : "Or paste one. It is not kept, unless you correct the answer.";
-    return h("div.dropzone", state({ icon: "try", title: "Drop a photo here", text }, chooseButton("Choose a photo", "primary")));
+    const text = readOnly
+      ? "Or paste one. This server only gives answers: it keeps nothing and learns nothing."
+      : "Or paste one. It is not kept, unless you correct the answer.";
+    return h(
+      "div.dropzone",
+      state({ icon: "try", title: "Drop a photo here", text }, chooseButton("Choose a photo", "primary")),
+    );
   }
   const { file, url, answer, error } = trial;
   if (error) {
@@ -82,12 +107,18 @@ export function showTry(root, signal) {
   const [top, body, fixing] = [h("div"), h("div"), h("div.stack")];
   const [progress, updateProgress] = jobProgress();
   fill(root, top, body);
-  follow("trial model lesson", () => {
-    if (trial && model.version && trial.version !== model.version) examine(trial);
-    const job = trial?.fix && trial.fix.id === lesson.job?.id ? lesson.job : null;
-    if (job) updateProgress(job);
-    refill(top, Boolean(trial), () => compactHeading("Try a photo", "See what the model makes of it.", trial && chooseButton("Try another")));
-    refill(fixing, [job?.id, job?.state, model.version], () => correction(job, progress));
-    refill(body, [Boolean(model.version), trial?.url, trial?.answered], () => content(fixing));
-  }, signal);
+  follow(
+    "trial model lesson",
+    () => {
+      if (trial && model.version && trial.version !== model.version) examine(trial);
+      const job = trial?.fix && trial.fix.id === lesson.job?.id ? lesson.job : null;
+      if (job) updateProgress(job);
+      refill(top, Boolean(trial), () =>
+        compactHeading("Try a photo", "See what the model makes of it.", trial && chooseButton("Try another")),
+      );
+      refill(fixing, [job?.id, job?.state, model.version], () => correction(job, progress));
+      refill(body, [Boolean(model.version), trial?.url, trial?.answered], () => content(fixing));
+    },
+    signal,
+  );
 }

@@ -29,7 +29,12 @@ export const link = ({ text, icon: name, href, kind = "", download }) =>
   h("a", { class: `button ${kind}`, href, download }, name && icon(name), h("span", text));
 
 export function searchField(label, onSearch) {
-  const input = h("input", { type: "search", placeholder: label, "aria-label": label, oninput: () => onSearch(input.value) });
+  const input = h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    oninput: () => onSearch(input.value),
+  });
   return h("label.search", icon("search"), input);
 }
 
@@ -50,4 +55,5 @@ export function meter(share, kind = "") {
   return h("span", { class: `meter ${kind}`, "aria-hidden": "true" }, level);
 }
 
-export const picture = (src, alt = "") => h("img.picture", { loading: "lazy", decoding: "async", draggable: "false", alt, src });
+export const picture = (src, alt = "") =>
+  h("img.picture", { loading: "lazy", decoding: "async", draggable: "false", alt, src });

@@ -10,7 +10,13 @@ let made = 0;
 export function openDialog(title, build, kind = "") {
   return new Promise((resolve) => {
     const id = `dialog-${++made}`;
-    const dialog = h("dialog", { class: kind, "aria-labelledby": id, closedby: "any", tabindex: "-1", onclose: () => close() });
+    const dialog = h("dialog", {
+      class: kind,
+      "aria-labelledby": id,
+      closedby: "any",
+      tabindex: "-1",
+      onclose: () => close(),
+    });
     function close(answer) {
       dialog.close();
       dialog.remove();
@@ -28,11 +34,22 @@ export const cancelButton = (close, text = "Cancel") => button({ text, run: () =
 export const ask = ({ title, text, yes, no = "Cancel", danger }) =>
   openDialog(title, (close) => [
     h("p", text),
-    h("footer", button({ text: no, run: () => close(false) }), button({ text: yes, kind: danger ? "danger" : "primary", run: () => close(true) })),
+    h(
+      "footer",
+      button({ text: no, run: () => close(false) }),
+      button({ text: yes, kind: danger ? "danger" : "primary", run: () => close(true) }),
+    ),
   ]);
 
 export const nameField = (attributes) =>
-  h("input", { type: "text", dir: "auto", autocomplete: "off", spellcheck: "false", maxlength: status.health.limits.name, ...attributes });
+  h("input", {
+    type: "text",
+    dir: "auto",
+    autocomplete: "off",
+    spellcheck: "false",
+    maxlength: status.health.limits.name,
+    ...attributes,
+  });
 
 export const askName = ({ title, value, yes }) =>
   openDialog(title, (close) => {

@@ -10,7 +10,8 @@ async function filesIn(entry) {
   const reader = entry.createReader();
   const found = [];
   // A reader gives a hundred entries at a time.
-  for (let entries; (entries = await promised(reader, "readEntries")).length; ) found.push(await Promise.all(entries.map(filesIn)));
+  for (let entries; (entries = await promised(reader, "readEntries")).length;)
+    found.push(await Promise.all(entries.map(filesIn)));
   return found.flat(2);
 }
 

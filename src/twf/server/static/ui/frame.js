@@ -12,9 +12,16 @@ import { showShortcuts } from "./shortcuts.js";
 import { notice } from "./states.js";
 
 const TITLES = { inbox: "Inbox", learning: "Learning", classes: "Classes", try: "Try", history: "History" };
-const [name, facts, nav, help, banners] = ["model-name", "model-facts", "screens", "help", "banners"].map((id) => document.getElementById(id));
+const [name, facts, nav, help, banners] = ["model-name", "model-facts", "screens", "help", "banners"].map((id) =>
+  document.getElementById(id),
+);
 const badges = { inbox: h("span.badge"), learning: h("span") };
-const tabs = new Map(Object.entries(TITLES).map(([tab, title]) => [tab, h("a", { href: `#${tab}` }, icon(tab), h("span", title), badges[tab])]));
+const tabs = new Map(
+  Object.entries(TITLES).map(([tab, title]) => [
+    tab,
+    h("a", { href: `#${tab}` }, icon(tab), h("span", title), badges[tab]),
+  ]),
+);
 
 export function markTab(current) {
   for (const [tab, link] of tabs) link.ariaCurrent = tab === current ? "page" : null;
@@ -24,12 +31,16 @@ export function markTab(current) {
 export function drawFrame() {
   const { health, offline, locked } = status;
   const open = health && !locked;
-  const summary = open ? [model.info ? classCount(model.info.classes.length) : "New model", health.read_only && "read-only"] : [];
+  const summary = open
+    ? [model.info ? classCount(model.info.classes.length) : "New model", health.read_only && "read-only"]
+    : [];
   nav.hidden = help.hidden = !open || health.read_only;
   refill(name, health?.name ?? "", () => health?.name ?? "twf");
   refill(facts, summary, () => summary.filter(Boolean).join(" · "));
   refill(banners, [open && offline, open && health.problem], () => [
-    open && offline && notice({ icon: "offline", tone: "warn" }, "Can’t reach twf, so nothing can be changed for now. Trying again…"),
+    open &&
+      offline &&
+      notice({ icon: "offline", tone: "warn" }, "Can’t reach twf, so nothing can be changed for now. Trying again…"),
     open && health.problem && notice({ icon: "alarm", tone: "bad" }, sentence(health.problem)),
   ]);
 }
@@ -41,13 +52,17 @@ on("inbox", () => {
 on("lesson", () => {
   const running = lesson.job?.state === "running";
   refill(badges.learning, [running, lesson.unseen], () =>
-    running ? h("span.spinner", { role: "img", "aria-label": "running" }) : lesson.unseen && h("span.dot", { role: "img", "aria-label": "finished" }),
+    running
+      ? h("span.spinner", { role: "img", "aria-label": "running" })
+      : lesson.unseen && h("span.dot", { role: "img", "aria-label": "finished" }),
   );
 });
 
 nav.hidden = help.hidden = true;
 nav.append(...tabs.values());
-help.append(button({ text: "Keyboard shortcuts", icon: "keyboard", kind: "quiet square", run: () => void showShortcuts() }));
+help.append(
+  button({ text: "Keyboard shortcuts", icon: "keyboard", kind: "quiet square", run: () => void showShortcuts() }),
+);
 onKeys(document, (key) => {
   const tab = /^\d$/.test(key) && [...tabs.values()][key - 1];
   return !nav.hidden && (key === "?" ? showShortcuts : tab && (() => tab.click()));

@@ -15,7 +15,8 @@ const PATHS = {
   inbox: "M2.5 11L5 4h10l2.5 7v5h-15zM2.5 11H7l1 2h4l1-2h4.5",
   info: `${RING}M10 9.5v4M10 6.6v.1`,
   keyboard: "M2 5h16v10H2zM5.5 8.3h.1M8.5 8.3h.1M11.5 8.3h.1M14.5 8.3h.1M6.5 12h7",
-  learning: "M9 4c.6 4.2 2.3 5.9 6.5 6.5c-4.2.6-5.9 2.3-6.5 6.5c-.6-4.2-2.3-5.9-6.5-6.5C6.7 9.9 8.4 8.2 9 4zM15.5 2.5v4M13.5 4.5h4",
+  learning:
+    "M9 4c.6 4.2 2.3 5.9 6.5 6.5c-4.2.6-5.9 2.3-6.5 6.5c-.6-4.2-2.3-5.9-6.5-6.5C6.7 9.9 8.4 8.2 9 4zM15.5 2.5v4M13.5 4.5h4",
   lock: "M4.5 9h11v8h-11zM7 9V6a3 3 0 0 1 6 0v3",
   merge: "M3 5h3l5 5h6M3 15h3l5-5M14 7l3 3-3 3",
   move: "M3.5 10h12M11 5.5l4.5 4.5-4.5 4.5",
@@ -31,4 +32,5 @@ const PATHS = {
   undo: "M7 4L3.5 7.5 7 11M3.5 7.5H12a4.3 4.3 0 0 1 0 8.6H8",
 };
 
-export const icon = (name) => svg("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  svg("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: PATHS[name] }));

@@ -26,10 +26,25 @@ const SHORTCUTS = {
   ],
 };
 
-const line = ([what, ...keys]) => h("div", h("dt", what), h("dd", keys.map((key) => h("kbd", key))));
+const line = ([what, ...keys]) =>
+  h(
+    "div",
+    h("dt", what),
+    h(
+      "dd",
+      keys.map((key) => h("kbd", key)),
+    ),
+  );
 
 export const showShortcuts = () =>
-  openDialog("Keyboard shortcuts", (close) => [
-    h("div.columns", Object.entries(SHORTCUTS).map(([title, lines]) => h("section", h("h3", title), h("dl", lines.map(line))))),
-    h("footer", cancelButton(close, "Close")),
-  ], "shortcuts");
+  openDialog(
+    "Keyboard shortcuts",
+    (close) => [
+      h(
+        "div.columns",
+        Object.entries(SHORTCUTS).map(([title, lines]) => h("section", h("h3", title), h("dl", lines.map(line)))),
+      ),
+      h("footer", cancelButton(close, "Close")),
+    ],
+    "shortcuts",
+  );

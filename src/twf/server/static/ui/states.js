@@ -17,15 +17,28 @@ export function compactHeading(...parts) {
 export const backLink = (text, href) => link({ text, href, icon: "back", kind: "quiet back" });
 
 export const state = ({ icon: name, title, text, tone = "" }, ...controls) =>
-  h("div", { class: `state ${tone}` }, h("span.emblem", icon(name)), h("h2", title), text && h("p", text), h("div.row", controls));
+  h(
+    "div",
+    { class: `state ${tone}` },
+    h("span.emblem", icon(name)),
+    h("h2", title),
+    text && h("p", text),
+    h("div.row", controls),
+  );
 
 export const busyState = (text) => h("div.state.busy", { role: "status" }, h("span.spinner"), h("p", text));
 
 export const errorState = (error, retry) =>
-  state({ icon: "alarm", tone: "bad", title: "That didn’t work", text: error.message }, button({ text: "Try again", run: retry }));
+  state(
+    { icon: "alarm", tone: "bad", title: "That didn’t work", text: error.message },
+    button({ text: "Try again", run: retry }),
+  );
 
 export const noModelState = (name, text) =>
-  state({ icon: name, title: "Nothing learned yet", text }, link({ text: "Go to the inbox", href: "#inbox", kind: "primary" }));
+  state(
+    { icon: name, title: "Nothing learned yet", text },
+    link({ text: "Go to the inbox", href: "#inbox", kind: "primary" }),
+  );
 
 /** `tone` is "", "good", "warn" or "bad". */
 export const notice = ({ icon: name = "info", tone = "" }, body, ...controls) =>
@@ -37,7 +50,10 @@ export function loader(place, path, text, draw, signal) {
   return async function load() {
     const turn = ++latest;
     if (turn === 1) fill(place, busyState(text));
-    const { answer, error } = await get(path).then((answer) => ({ answer }), (error) => ({ error }));
+    const { answer, error } = await get(path).then(
+      (answer) => ({ answer }),
+      (error) => ({ error }),
+    );
     if (turn !== latest || signal.aborted) return;
     if (error) fill(place, errorState(error, load));
     else draw(answer);

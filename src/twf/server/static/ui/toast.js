@@ -24,6 +24,7 @@ export function toast(text, { undo, error } = {}) {
     error && h("button.button.square", { onclick: dismiss, "aria-label": "Dismiss" }, icon("close")),
   );
   const expire = () => (element.matches(":hover, :focus-within") ? setTimeout(expire, 1000) : dismiss());
+  clearToast(); // an older Undo would now undo something else
   fill(region, element);
   if (!error) setTimeout(expire, SECONDS * 1000);
 }

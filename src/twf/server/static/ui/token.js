@@ -14,7 +14,13 @@ export async function useTokenInAddress() {
 }
 
 export function showTokenForm(root) {
-  const input = h("input", { type: "password", required: true, placeholder: "Token", "aria-label": "Token", autocomplete: "current-password" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    placeholder: "Token",
+    "aria-label": "Token",
+    autocomplete: "off",
+  });
   const problem = h("p.problem", { role: "alert" });
 
   async function onsubmit(event) {
@@ -22,7 +28,8 @@ export function showTokenForm(root) {
     try {
       await post("session", { token: input.value.trim() });
       await refreshStatus();
-      if (status.locked) problem.textContent = "The token is right, but this browser refuses the cookie that keeps you signed in.";
+      if (status.locked)
+        problem.textContent = "The token is right, but this browser refuses the cookie that keeps you signed in.";
     } catch (error) {
       problem.textContent = error.status === 401 ? "That is not the right token." : error.message;
       input.select();
@@ -30,6 +37,9 @@ export function showTokenForm(root) {
   }
 
   const form = h("form.token", { onsubmit }, input, h("button.button.primary", "Open"), problem);
-  fill(root, state({ icon: "lock", title: "This model needs a token", text: "Whoever started the server chose it." }, form));
+  fill(
+    root,
+    state({ icon: "lock", title: "This model needs a token", text: "Whoever started the server chose it." }, form),
+  );
   input.focus();
 }
