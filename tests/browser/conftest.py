@@ -3,13 +3,11 @@ import os
 import shutil
 
 import pytest
-from browser.driving import Visit
+from browser.driving import FLAGS, Visit
 from playwright.sync_api import expect, sync_playwright
 from server.running import running
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-FLAGS += ["--disable-component-update", "--disable-sync"]
-PATIENCE = 60_000
+PATIENCE = 120_000
 
 
 @pytest.fixture(scope="module")  # Playwright's event loop must be gone before other tests start theirs

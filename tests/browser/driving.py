@@ -4,6 +4,9 @@ import re
 
 from playwright.sync_api import expect
 
+FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+FLAGS += ["--disable-component-update", "--disable-sync"]
+
 
 class Visit:
     """Collects what must never happen. `refusals` are the network errors that the test provokes."""
@@ -88,6 +91,10 @@ def tab_to(page, name):
             return
         page.keyboard.press("Tab")
     raise AssertionError(f"Tab does not reach {name}")
+
+
+def elements(page):
+    return page.evaluate("document.querySelectorAll('*').length")
 
 
 def overflowing(page):

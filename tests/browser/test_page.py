@@ -10,6 +10,7 @@ from browser.driving import (
     choose,
     dialog,
     drop,
+    elements,
     expect_inbox,
     expect_told,
     focused,
@@ -365,10 +366,6 @@ def test_it_works_under_a_prefix(visit, shop):
     go(page, "History")
     expect(page.locator("pre")).to_contain_text("/tools/twf/api/predict")
     page.unroute_all(behavior="ignoreErrors")
-
-
-def elements(page):
-    return page.evaluate("document.querySelectorAll('*').length")
 
 
 def test_a_crowd_is_windowed_and_polling_keeps_scroll_focus_and_selection(visit, shop):
