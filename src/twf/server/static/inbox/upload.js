@@ -27,8 +27,8 @@ async function labelled(files) {
   if (least === 2 && files.every((each) => depth(each) === 1)) {
     const name = quote(folderOf(files[0]));
     const yes = await ask({
-      title: `Is every photo in this folder of ${name}?`,
-      text: "If so, the folder’s name becomes their label. If not, twf sorts them for you to review.",
+      title: `Label ${photoCount(files.length)} as ${name}?`,
+      text: "That is the folder’s name. If it holds different things, twf can sort them for you to review.",
       yes: "Yes, label them",
       no: "No, sort them",
     });

@@ -15,7 +15,7 @@ const PLAIN_WORDS = new Map([
 export function jobProgress() {
   const [task, figures, bar] = [
     h("strong", { role: "status" }),
-    h("span"),
+    h("span", { "aria-live": "off" }),
     h("progress", { "aria-label": "Progress" }),
   ];
   function update(job) {

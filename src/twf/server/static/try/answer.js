@@ -21,12 +21,14 @@ export function verdict({ label, probability, unfamiliar, top }) {
     "section.verdict",
     h("p", unfamiliar ? "Its closest guess is" : isSure(probability) ? "This is" : "This might be"),
     h("h2", h("bdi", label)),
-    h(
-      "ul.chances",
-      likely.map((each) =>
-        h("li", h("bdi", each.label), h("span", percent(each.probability)), meter(each.probability)),
+    // Chances among the known classes mislead when the photo is of none of them.
+    !unfamiliar &&
+      h(
+        "ul.chances",
+        likely.map((each) =>
+          h("li", h("bdi", each.label), h("span", percent(each.probability)), meter(each.probability)),
+        ),
       ),
-    ),
     unfamiliar && notice({ tone: "warn" }, "This photo is unlike those it has learned from. It may be something new."),
   );
 }
