@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from twf.curate.grouping import unfamiliar_groups
+from twf.curate.grouping import familiar, groups
 from twf.data.read import read_unlabelled
 from twf.learner import Learner
 from twf.readouts.neighbours import main_block
@@ -44,10 +44,14 @@ def arrange(learner: Learner, paths: Sequence[str], features: np.ndarray) -> lis
     if not len(paths):
         return []
     rows = torch.as_tensor(features, dtype=torch.float32)
-    answers = list(learner.answers(paths, rows)) if learner.classes else [Prediction(path, None) for path in paths]
-    limit = learner.max_novelty if learner.classes else None
-    known, groups = unfamiliar_groups(main_block(learner.embedder().blocks(rows)), answers, limit)
+    points, known = main_block(learner.embedder().blocks(rows)), np.zeros(len(paths), bool)
+    answers = [Prediction(path, None) for path in paths]
+    if learner.classes:
+        answers = list(learner.answers(paths, rows))
+        known = familiar(points, np.array([each.novelty for each in answers]), learner.max_novelty)
+    numbers = np.zeros(len(paths), np.int64)
+    numbers[~known] = groups(points[~known])
     return [
         Sorted(each.path, each.label if is_known else None, group or None, each.label, each.probability, each.novelty)
-        for each, is_known, group in zip(answers, known.tolist(), groups.tolist(), strict=True)
+        for each, is_known, group in zip(answers, known.tolist(), numbers.tolist(), strict=True)
     ]
