@@ -8,7 +8,7 @@ from PIL import Image
 
 import twf
 from twf.data.images import public_id
-from twf.readouts.crosscheck import _left_out_distances, cross_check
+from twf.readouts.crosscheck import Verdicts, _left_out_distances, cross_check
 from twf.readouts.statistics import Statistics
 
 FLAGS = [flag for flag in TINY_FLAGS if flag not in ("--batch-size", "8")]
@@ -84,3 +84,16 @@ def test_a_models_stored_images_are_audited(tmp_path):
     (suspect,) = twf.audit(tmp_path / "model").suspects
     assert (suspect.label, suspect.suggestion) == ("c", "a")
     assert suspect.id in map(public_id, student.model.knowledge.memory["id"].tolist())
+
+
+def test_a_doubt_outlives_the_training_that_hides_it_until_it_is_settled(tmp_path, monkeypatch):
+    student, (images, labels), odd = taught("ab", memory=100, holdout=0), labelled("c"), pictures("a", 1, seed=4)
+    (doubted,) = student.learn(np.concatenate([images, odd]), [*labels, "c"]).suspects
+    student.save(model := tmp_path / "model")
+    monkeypatch.setattr(Verdicts, "suspects", lambda _: [])
+    twf.rename(model, "a", "z")
+    assert [(each.id, each.label, each.suggestion) for each in twf.audit(model).suspects] == [(doubted.id, "c", "z")]
+    twf.copy(model, tmp_path / "bare", images=False)
+    assert not twf.load(tmp_path / "bare").model.knowledge.doubts
+    twf.Workspace(model).update((odd, ["c"]))  # a fix that confirms the label
+    assert twf.audit(model).suspects == []

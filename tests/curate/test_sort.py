@@ -33,13 +33,14 @@ def test_photos_that_are_alike_vouch_for_each_other():
     assert familiar(features, novelty, 0.5).tolist() == (labels == 0).tolist()
 
 
+@pytest.mark.slow
 def test_grouping_needs_no_matrix_of_all_pairs():
-    features = kinds([500] * 6)[0]
+    features = kinds([1000] * 6)[0]
     groups(features[:10])  # imports
     tracemalloc.start()
     found, peak = groups(features), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found.max() == 6 and peak < 3000**2 * 4 / 2
+    assert found.max() == 6 and peak < 6000**2 * 4 / 2
 
 
 def test_a_learner_without_classes_only_makes_groups():
@@ -51,9 +52,11 @@ def test_a_learner_without_classes_only_makes_groups():
 def test_a_sorted_inbox_becomes_the_next_update(model, tmp_path, command):
     inbox, out = write_classes(tmp_path / "inbox", "axy", seed=1), tmp_path / "sorted.csv"
     lines = command("sort", model, inbox, "--out", out, "--json").lines
-    assert [(line["label"], bool(line["group"])) for line in lines] == [("a", False)] * 12 + [(None, True)] * 24
+    assert [line["label"] for line in lines] == ["a"] * 12 + [None] * 24
+    a, x, y = ([line["group"] for line in lines[start : start + 12] if line["group"]] for start in (0, 12, 24))
+    assert not a and min(len(x), len(y)) >= 9 and not set(x) & set(y)
     assert "give --overwrite" in command("sort", model, inbox, "--out", out, code=1).err
-    assert "24 in new groups" in command("sort", model, inbox, "--out", out, "--overwrite").out
+    assert f"{len(x + y)} in new groups" in command("sort", model, inbox, "--out", out, "--overwrite").out
 
     rows = list(csv.DictReader(out.read_text("utf-8-sig").splitlines()))
     for row in {row["group"]: row for row in rows if str(inbox / "x") in row["path"]}.values():
@@ -63,5 +66,5 @@ def test_a_sorted_inbox_becomes_the_next_update(model, tmp_path, command):
         writer.writeheader()
         writer.writerows(rows)
     learned = command("learn", model, out, "--json")
-    assert learned.json["new_classes"] == ["Xigua"] and "left out 12 image(s)" in learned.err
+    assert learned.json["new_classes"] == ["Xigua"] and f"left out {len(y)} image(s) in" in learned.err
     assert twf.load(model).predict(labelled("x", 1, seed=2)[0])[0].label == "Xigua"

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from twf.data.names import name_key
 from twf.data.source import Source
 from twf.errors import DataError
 from twf.learner import Learner
+from twf.model.knowledge import Knowledge
 from twf.nn.net import Blocks
 from twf.readouts.crosscheck import Verdicts, cross_check
 from twf.readouts.neighbours import main_block
@@ -82,7 +83,7 @@ def audit(data: Any, labels: Any = None, **arguments: Any) -> Audit:
     if isinstance(data, str | os.PathLike) and (Path(data).expanduser() / "model.json").is_file():
         data = Workspace(data).open(**arguments)
     if isinstance(data, Learner):
-        return findings(*_stored(data))
+        return _with_doubts(findings(*_stored(data)), data.model.knowledge)
     return findings(*_seen(Learner(**arguments), labelled_splits(data, [], labels)))
 
 
@@ -120,6 +121,18 @@ def _stored(learner: Learner) -> tuple[Subjects, Blocks]:
         signatures=[signatures(images.pixels(slice(at, at + CHUNK)).numpy()) for at in range(0, len(images), CHUNK)],
     )
     return subjects, learner.embedder().blocks(features)
+
+
+def _with_doubts(found: Audit, knowledge: Knowledge) -> Audit:
+    """Add the labels that looked wrong before the model trained on them."""
+    suspects, slots = {each.id: each for each in found.suspects}, knowledge.state.slots
+    for key, slot in knowledge.stored().tolist():
+        if key in knowledge.doubts:
+            (rival, score), name = knowledge.doubts[key].tolist(), public_id(key)
+            if (suggestion := slots[int(rival)]) and suggestion != slots[slot]:
+                source = knowledge.sources.get(key) or name
+                suspects.setdefault(name, Suspect(source, str(slots[slot]), suggestion, score, name))
+    return replace(found, suspects=sorted(suspects.values(), key=lambda each: -each.score))
 
 
 def findings(subjects: Subjects, blocks: Blocks) -> Audit:

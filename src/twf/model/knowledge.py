@@ -50,6 +50,8 @@ class Knowledge:
     sources: dict[int, str] = field(default_factory=dict)  # by id, the name that each stored image came under
     features: dict[int, Tensor] = field(default_factory=dict)  # by id, as the present network gives them
     carried: dict[int, Tensor] = field(default_factory=dict)  # by id, estimates of `Features.joined` for the others
+    # By id: a label's likelier slot, and the chance that it is wrong. Training hides a wrong label from later audits.
+    doubts: dict[int, Tensor] = field(default_factory=dict)
     method_state: Mapping[str, Tensor] = field(default_factory=dict)
 
     @classmethod
@@ -67,12 +69,14 @@ class Knowledge:
             knowledge.memory = Memory.unpack(section(images, "memory"), size, state.offered)
             knowledge.sources = dict(json.loads(images["sources"].numpy().tobytes()))
             knowledge.features, knowledge.carried = (_by_id(section(images, name)) for name in ("features", "carried"))
+            knowledge.doubts = _by_id(section(images, "doubts"))
         return knowledge
 
     def tensors(self) -> Parts:
         sources = torch.frombuffer(bytearray(json.dumps(list(self.sources.items())).encode()), dtype=torch.uint8)
         columns = prefixed(memory=self.memory.tensors(), holdout=self.holdout.tensors())
         columns |= prefixed(features=_as_columns(self.features), carried=_as_columns(self.carried))
+        columns |= prefixed(doubts=_as_columns(self.doubts))
         return {
             "readout": prefixed(readout=self.readout.state_dict()),
             "training": {"ledger": self.ledger, **prefixed(readout=self.readout.sums, method=self.method_state)},
@@ -118,6 +122,7 @@ class Knowledge:
         self.sources = {key: self.sources[key] for key in held if key in self.sources}
         self.features = {key: self.features[key].clone() for key in held if key in self.features}
         self.carried = {key: self.carried[key] for key in held if key in self.carried}
+        self.doubts = {key: self.doubts[key] for key in held if key in self.doubts}
 
     def drop_stored(self, column: str, values: list[int]) -> None:
         """Remove stored images by `id` or by `label`, and their pins."""

@@ -5,7 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from twf.data.images import Images, public_id
+from twf.data.images import Images, private_id, public_id
+from twf.data.names import name_key
+from twf.model.knowledge import Knowledge
 from twf.model.model import Model
 from twf.model.predictor import Predictor
 from twf.nn.net import Blocks
@@ -28,9 +30,9 @@ def review(
     old: Model, new: Model, trained: Images, witnesses: Images, before: Features, fix: bool
 ) -> tuple[list[Alarm], list[Suspect]]:
     """Only under a readout that has computed the features anyway. Whoever makes a fix means the labels in it."""
-    if not new.knowledge.readout.reads_all:
-        return [], []
     knowledge = new.knowledge
+    if not knowledge.readout.reads_all:
+        return [], []
     stored = knowledge.images().select(slice(len(knowledge.memory), None))
     before(held := stored.select(knowledge.holdout["task"].numpy() == knowledge.state.updates))
     if not before.knows(brought := trained.join(held)).any():
@@ -38,6 +40,16 @@ def review(
     seen = _Review(new, brought, witnesses.join(stored), before)
     alarms = seen.alarms(old.predictor(before.runtime.dtype)) if old.knowledge.state.classes else []
     return alarms, [] if fix else seen.suspects()
+
+
+def note_doubts(knowledge: Knowledge, settled: np.ndarray, suspects: list[Suspect]) -> None:
+    """Keep those about stored images, but no longer about the `settled` ids, which were relabelled or fixed."""
+    first, done = knowledge.state.first_slots(), set(settled.tolist())
+    knowledge.doubts = {key: doubt for key, doubt in knowledge.doubts.items() if key not in done} | {
+        private_id(each.id): torch.tensor([first[name_key(each.suggestion)], each.score])
+        for each in suspects
+        if each.id
+    }
 
 
 class _Review:

@@ -20,7 +20,7 @@ from twf.model.state import Event, State
 from twf.results import Update
 from twf.runtime.device import Runtime
 from twf.runtime.progress import Progress
-from twf.update.alarms import review
+from twf.update.alarms import note_doubts, review
 from twf.update.carrying import keep_features
 from twf.update.checkup import Checkup
 from twf.update.fixing import contradicted_copies
@@ -78,6 +78,7 @@ class Updater:
             comparison = checkup.compare(before, after, probes)
             keep_features(old.knowledge, knowledge, probes, before, after)
             alarms, suspects = review(old, model, intake.training, probes, before, fix)
+            note_doubts(knowledge, images.ids if fix else intake.revoked.ids, suspects)
 
         state.updates += 1
         new_slots, seconds = list(range(first_new, len(state.slots))), round(time.perf_counter() - started, 2)
