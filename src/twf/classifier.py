@@ -78,7 +78,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """A column for each of `classes_`."""
         check_is_fitted(self)
         answers = self.learner_.predict(one_for_each(_images(X)), top=len(self.learner_.classes))
-        rows = [[each.top.get(name, 0.0) for name in self.names_.values()] for each in answers]
+        rows = [[top.get(name, 0.0) for name in self.names_.values()] for top in (each.top for each in answers)]
         chances = np.reshape(rows, (len(rows), len(self.names_)))
         return chances / chances.sum(1, keepdims=True)  # float32's sums are too far from 1 for log_loss
 

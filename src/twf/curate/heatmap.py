@@ -24,16 +24,11 @@ def heatmap(model: Model, pixels: np.ndarray, label: str) -> np.ndarray:
         taps = [tap for stages in outputs.values() for tap in stages[:-1]]
         gradients = torch.autograd.grad(odds, taps, materialize_grads=True)
     maps = [net.student.as_map((tap * slope).detach()) for tap, slope in zip(taps, gradients, strict=True)]
-    heat = _scaled(torch.stack([_scaled(_smooth(each.sum(1, keepdim=True)).relu()) for each in maps]).sum(0))
-    return heat[0, 0].cpu().numpy()
+    parts = [_smooth(each.sum(1, keepdim=True)).relu()[0, 0] for each in maps]
+    heat = torch.stack([part / part.norm().clamp(min=1e-12) for part in parts]).sum(0)
+    return (heat / heat.max().clamp(min=1e-12)).cpu().numpy()
 
 
 def _smooth(cells: Tensor) -> Tensor:
-    padded = functional.pad(cells, (1, 1, 1, 1), mode="replicate")
-    return functional.interpolate(
-        functional.avg_pool2d(functional.avg_pool2d(padded, 2, 1), 2, 1), SIDE, mode="bilinear"
-    )
-
-
-def _scaled(heat: Tensor) -> Tensor:
-    return heat / heat.max().clamp(min=1e-12)
+    blurred = functional.avg_pool2d(functional.avg_pool2d(cells, 2, 1, padding=1), 2, 1)
+    return functional.interpolate(blurred, SIDE, mode="bilinear")
