@@ -25,6 +25,7 @@ from twf.results import Suspect
 from twf.workspace import Workspace
 
 STRAY = 3.5  # deviations above the usual distance to the nearest class
+STRAY_AMBIGUITY = 0.7  # an odd photo that is still much nearer to one class than to others fits that
 TWIN_CONFUSION = 1 / 3  # a half is what two names for one class give
 TWIN_IMAGES = 5
 
@@ -161,7 +162,8 @@ def findings(subjects: Subjects, blocks: Blocks) -> Audit:
 def _strays(verdicts: Verdicts) -> list[tuple[int, float]]:
     gap = (distance := verdicts.distance.clamp(min=1e-6).log()) - distance.median()
     scores, rows = (gap / (1.4826 * gap.abs().median()).clamp(min=0.05)).sort(descending=True, stable=True)
-    return list(zip(rows[scores > STRAY].tolist(), scores.tolist(), strict=False))
+    stray = (scores > STRAY) & (verdicts.ambiguity[rows] > STRAY_AMBIGUITY)
+    return list(zip(rows[stray].tolist(), scores[stray].tolist(), strict=True))
 
 
 def _twins(verdicts: Verdicts, labels: torch.Tensor, names: list[str]) -> list[Twins]:

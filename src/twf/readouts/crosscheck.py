@@ -14,6 +14,7 @@ SHRINKAGES = (0.9, 0.3, 0.3)
 NEIGHBOURS = 15
 RIVALS = 15
 CHUNK = 4096
+NONE = 1e30  # the distance to a class that is not there
 FEWEST_PEERS = 2  # other images of its class, for a label to be judged at all
 DOUBT = 0.1  # from this chance of being wrong, a label is left out of the next round
 SUSPECT = 0.2  # the chance of being wrong from which a label is worth a look
@@ -27,6 +28,7 @@ class Verdicts(NamedTuple):
     rival: Tensor  # the likeliest other class
     prefers_rival: Tensor
     distance: Tensor  # squared, to the nearest class
+    ambiguity: Tensor  # that, as a share of the distance to the furthest of the rivals
     neighbours: Neighbours
 
     def suspects(self) -> list[int]:
@@ -53,7 +55,8 @@ def cross_check(blocks: Blocks, labels: Tensor) -> Verdicts:
         trusted = wrong < DOUBT
     best = scores[:, 1:].argmax(1, keepdim=True) + 1
     prefers_rival = (scores.gather(1, best)[:, 0] > scores[:, 0]) & judged
-    return Verdicts(wrong, names[classes.gather(1, best)[:, 0]], prefers_rival, distances.amin(1), neighbours)
+    nearest, furthest = distances.amin(1), distances.where(distances < NONE, 0).amax(1).clamp(min=1e-12)
+    return Verdicts(wrong, names[classes.gather(1, best)[:, 0]], prefers_rival, nearest, nearest / furthest, neighbours)
 
 
 def _left_out_distances(
@@ -76,8 +79,8 @@ def _left_out_distances(
         along = (points * offset).sum(1, keepdim=True) - offset @ means[:-1].T
         # A mean of few images is itself off, and would count against small classes.
         others = (torch.cdist(points, means[:-1]).square() + gain * along.square()) / (1 + 1 / counts)
-        to_own = (stretch.square() * (size + gain * size.square()) / (1 + 1 / peers)).where(peers > 0, 1e30)
-        rivals = others.scatter(1, own, 1e30).topk(min(RIVALS, len(counts) - 1) or 1, largest=False)
+        to_own = (stretch.square() * (size + gain * size.square()) / (1 + 1 / peers)).where(peers > 0, NONE)
+        rivals = others.scatter(1, own, NONE).topk(min(RIVALS, len(counts) - 1) or 1, largest=False)
         classes.append(torch.cat([own, rivals.indices], 1))
         distances.append(torch.cat([to_own, rivals.values], 1))
     return torch.cat(classes), torch.cat(distances)
