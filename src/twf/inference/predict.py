@@ -1,8 +1,9 @@
 """Predicting and evaluating over a stream of images, in constant memory."""
 
 import heapq
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from twf.data.decode import View
 from twf.data.images import CHUNK, ClassList, Decoded, decode_chunks, settle_problems
 from twf.data.names import name_key
-from twf.data.source import Source
+from twf.data.source import Sample, Source
 from twf.data.thumbnails import thumbnail
 from twf.errors import DataError
 from twf.model.predictor import Predictor
@@ -50,18 +51,18 @@ class Inference:
                 logits, novelty = self.predictor.score({name: blocks[name][start : start + CHUNK] for name in blocks})
             yield from self._worded(paths[start : start + CHUNK], logits.softmax(1), novelty, top, max_novelty)
 
-    def _stream(self, source: Source, top: int, max_novelty: float | None) -> Iterator[tuple[Decoded, Prediction]]:
+    def _stream(
+        self, source: Source, top: int, max_novelty: float | None, wanted: Callable[[Sample], bool] = lambda _: True
+    ) -> Iterator[tuple[Decoded, Prediction]]:
+        """An image that is not `wanted` is decoded, and gets no answer."""
         for note in source.notes:
             self.progress.note(note)
         with self.progress.task("Predicting", source.count) as advance:
             for chunk in decode_chunks(source, self.view):
-                scored = self._score([each for each in chunk if each.pixels is not None], top, max_novelty)
-                for decoded in chunk:
-                    unread = decoded.pixels is None
-                    yield (
-                        decoded,
-                        Prediction(decoded.sample.name, None, error=decoded.problem) if unread else next(scored),
-                    )
+                asked = [wanted(each.sample) and each.pixels is not None for each in chunk]
+                scored = self._score(list(itertools.compress(chunk, asked)), top, max_novelty)
+                for each, answered in zip(chunk, asked, strict=True):
+                    yield each, next(scored) if answered else Prediction(each.sample.name, None, error=each.problem)
                     advance(1)
 
     def _score(self, readable: list[Any], top: int, max_novelty: float | None) -> Iterator[Prediction]:
@@ -88,7 +89,8 @@ class Inference:
         unknown: Counter[str] = Counter()
         confusion: dict[str, Counter[str]] = defaultdict(Counter)
         worst: list[tuple[float, int, Mistake]] = []
-        for order, ((sample, pixels, problem), prediction) in enumerate(self._stream(source, 1, None)):
+        answers = self._stream(source, 1, None, lambda sample: name_key(met.names[met.number(sample)]) in known)
+        for order, ((sample, pixels, problem), prediction) in enumerate(answers):
             given = met.names[met.number(sample)]
             truth, answer, chance = known.get(name_key(given)), str(prediction.label), prediction.probability or 0.0
             if pixels is None:
