@@ -14,7 +14,8 @@ SMALLEST_GROUP = 3
 TIGHT, LOOSE, FURTHEST = 1.8, 2.3, 1.5
 APART = 0.5
 # Larger ones join while their centres are this close: squared, as a share of the spread about them.
-ONE_KIND = 0.25
+ONE_KIND = 0.15
+SHOOTS = 0.3  # and by this share of the variance between all clusters, since one class's shoots differ too
 LEAST_LIKENESS = 0.22  # the mean cosine within a group
 # Photos from a new shoot are a little unfamiliar too. This share of the gap from usual novelty to the limit is added.
 MARGIN = 0.25
@@ -46,13 +47,15 @@ def _moments(points: Tensor, clusters: np.ndarray) -> tuple[np.ndarray, Tensor, 
 
 def _joined(points: Tensor, clusters: np.ndarray) -> np.ndarray:
     """A large class comes in many clusters. Each joins its nearest larger one, while they could be of one kind."""
+    variety = float((points - points.mean(0)).square().sum())
     while len(points) and clusters.max():
         sizes, centres, scatters = _moments(points, clusters)
+        between = (variety - scatters.sum()) / len(points)
         own, (others, gaps) = np.arange(len(sizes)), (each.numpy() for each in nearest_others(centres, NEIGHBOURS))
         size, other_size = sizes[:, None], sizes[others]
         spread = (scatters[:, None] + scatters[others]) / np.maximum(1, size + other_size - 2)
         # The centre of few photos is off by chance, and so is the estimate of that.
-        fits = gaps**2 <= spread * (ONE_KIND + 1.5 / size + 1 / other_size)
+        fits = gaps**2 <= spread * (ONE_KIND + 1.5 / size + 1 / other_size) + SHOOTS * between
         fits &= (other_size >= SMALLEST_GROUP) & (
             (other_size > size) | ((other_size == size) & (others < own[:, None]))
         )
