@@ -70,6 +70,8 @@ def test_the_interval_covers_the_true_change_and_narrows():
         covered += change.low <= -0.1 <= change.high
     assert covered >= 0.88 * 400
     assert outcomes(1000, 100).change().high < -0.08 < 0 < outcomes(10, 1).change().high
+    gain = Outcomes(np.zeros(2, bool), np.ones(2, bool)).gain()
+    assert (gain.low, gain.high) == pytest.approx((0.425, 1), abs=1e-3)
 
 
 def test_stored_images_show_harm_that_too_few_held_back_ones_cannot():

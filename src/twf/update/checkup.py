@@ -79,7 +79,7 @@ class Checkup:
                     break
         regressions.sort(key=lambda each: (each.after - each.before, each.name))
         old, new = (outcomes.among(measured & rows) for rows in (is_old, ~is_old))
-        old_change, new_change = (each.change() if len(each.is_right) else None for each in (old, new))
+        old_change, new_change = old.change() if len(old.is_right) else None, new.gain() if len(new.is_right) else None
         return Comparison(old_change, new_change, regressions[:MOST_REGRESSIONS], old.show_a_loss())
 
 

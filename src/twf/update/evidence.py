@@ -33,6 +33,13 @@ class Outcomes(NamedTuple):
         low, high = min(gained - lost - margin, after - before), max(gained - lost + margin, after - before)
         return Change(before, after, count, max(low, -1), min(high, 1))
 
+    def gain(self) -> Change:
+        """For classes that were not known, whose accuracy before is 0 for certain. The interval is Wilson's."""
+        count, after, extra = len(self.is_right), float(self.is_right.mean()), DEVIATIONS**2
+        centre = (count * after + extra / 2) / (count + extra)
+        margin = DEVIATIONS * math.sqrt(count * after * (1 - after) + extra / 4) / (count + extra)
+        return Change(0.0, after, count, max(0.0, centre - margin), min(1.0, centre + margin))
+
     def show_a_loss(self) -> bool:
         """Whether too many images are lost for luck, against those gained or against what any update loses."""
         lost, gained = self.flips
