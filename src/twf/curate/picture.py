@@ -11,15 +11,16 @@ if TYPE_CHECKING:
 
 TILE, CAPTION, MARGIN, COLUMNS = 224, 64, 12, 4
 LETTERS = 31  # in a line of a caption
-DIMMEST = 0.2
+GLOW = np.array([255, 130, 0])
 
 
 def draw(explanation: "Explanation") -> Image.Image:
-    """The heatmap lights the image where the evidence lies, and leaves the rest dim."""
+    """The heatmap glows over a grey copy, so that the photo's own colours cannot pass for it."""
     photo = _tile(explanation.pixels)
-    light = np.asarray(_tile(explanation.heatmap)).clip(0, 1)[:, :, None] * (1 - DIMMEST) + DIMMEST
+    heat = np.asarray(_tile(explanation.heatmap)).clip(0, 1)[:, :, None]
+    glow = np.asarray(photo.convert("L"))[:, :, None] * 0.6 * (1 - heat / 2) + GLOW * heat**2
     tiles = [(photo, [f"{explanation.probability:.0%} {explanation.label}", explanation.path])]
-    tiles.append((Image.fromarray((np.asarray(photo) * light).astype(np.uint8)), ["Where the evidence lies", ""]))
+    tiles.append((Image.fromarray(glow.clip(0, 255).astype(np.uint8)), ["Where the evidence lies", ""]))
     tiles += [
         (_tile(each.pixels), [f"{each.similarity:.2f} {each.label}", each.path]) for each in explanation.neighbours
     ]
