@@ -17,7 +17,7 @@ def saved(tmp_path_factory):
     return path
 
 
-def test_the_tutorial(command, tmp_path):
+def test_a_models_life(command, tmp_path):
     model, first, second = tmp_path / "shop", tmp_path / "week1", tmp_path / "week2"
     command("check", write_splits(first, "bcdef", 20))
     assert "New classes: b, c, d, e, f" in command("learn", model, first, *TINY_FLAGS).out

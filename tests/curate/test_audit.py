@@ -42,7 +42,8 @@ def test_wrong_labels_are_found_with_the_right_one_and_clean_ones_are_not(classe
 
 @pytest.mark.parametrize("counts", [{"a": 1}, {"a": 6}, {"a": 1, "b": 1}, {"a": 9, "b": 1, "c": 2}])
 def test_too_few_images_to_judge_raise_no_doubt(counts):
-    found = twf.audit(*labelled(counts), **TINY)
+    with torch.inference_mode():  # as a caller may have it
+        found = twf.audit(*labelled(counts), **TINY)
     assert (found.images, found.suspects, found.twins) == (sum(counts.values()), [], [])
 
 

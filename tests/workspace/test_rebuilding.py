@@ -115,7 +115,7 @@ def test_what_cannot_be_rebuilt_loses_nothing(shop):
     with pytest.raises(SettingsError, match="no setting 'speed'"):
         rebuilt(shop, speed=2)
     with pytest.raises(KeyboardInterrupt):
-        shop.rebuild("week1", "week2", skip_bad=True, progress=Listener(stop_at=1), **OTHER)
+        shop.rebuild("week1", "week2", skip_bad=True, progress=Listener(stop_at=0), **OTHER)
     assert files_of(shop.path) == before
     assert "6 image(s) are new to the model" in rebuilt(shop, "week1", "week2", skip_bad=True)
 

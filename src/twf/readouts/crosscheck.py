@@ -100,8 +100,9 @@ def _explanations(scores: Tensor, share: Tensor, classes: int) -> Tensor:
     return torch.stack([logsigmoid(-share) + chances[:, 0], slip], 1)
 
 
+@torch.inference_mode(False)
 def _fit(evidence: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    values = USUAL.clone().requires_grad_()
+    values, evidence = USUAL.clone().requires_grad_(), evidence.clone()
     optimizer = torch.optim.LBFGS([values], max_iter=30, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
