@@ -25,7 +25,7 @@ from twf.results import Suspect
 from twf.workspace import Workspace
 
 STRAY = 3.5  # deviations above the usual distance to the nearest class
-STRAY_AMBIGUITY = 0.7  # an odd photo that is still much nearer to one class than to others fits that
+STRAY_AMBIGUITY = 0.7  # an odd photo that is still much nearer to one class than to others must be twice as odd
 TWIN_CONFUSION = 1 / 3  # a half is what two names for one class give
 TWIN_IMAGES = 5
 
@@ -162,7 +162,7 @@ def findings(subjects: Subjects, blocks: Blocks) -> Audit:
 def _strays(verdicts: Verdicts) -> list[tuple[int, float]]:
     gap = (distance := verdicts.distance.clamp(min=1e-6).log()) - distance.median()
     scores, rows = (gap / (1.4826 * gap.abs().median()).clamp(min=0.05)).sort(descending=True, stable=True)
-    stray = (scores > STRAY) & (verdicts.ambiguity[rows] > STRAY_AMBIGUITY)
+    stray = scores > torch.where(verdicts.ambiguity[rows] > STRAY_AMBIGUITY, STRAY, 2 * STRAY)
     return list(zip(rows[stray].tolist(), scores[stray].tolist(), strict=True))
 
 
