@@ -191,14 +191,10 @@ class Learner:
 
     def embed(self, images: Any) -> np.ndarray:
         """A float32 row for each image: the features that the model classifies, or at first the pretrained ones."""
-        embedder, problems = self.embedder(), []
-        rows = [embedder.rows([])]
-        for chunk, features in embedder.chunks(read_unlabelled(images)):
-            problems += [(sample.name, problem) for sample, _, problem in chunk if problem is not None]
-            rows.append(features)
-        if problems:
+        met, rows = self.embedder().gather(read_unlabelled(images))
+        if problems := [(name, problem) for name, problem in met if problem is not None]:
             raise BadImagesError(problems, can_skip=False)
-        return torch.cat(rows).numpy()
+        return rows
 
     def embedder(self) -> Embedder:
         if self._model is None and self._blank is None:

@@ -30,12 +30,9 @@ class Sorted:
 def sort(model: Learner | StrPath, images: Any) -> list[Sorted]:
     """A row for each image, in their order. A learner that knows no class only makes groups."""
     learner = model if isinstance(model, Learner) else load(model, predict_only=True)
-    met, rows, embedder = [], [], learner.embedder()
-    for chunk, features in embedder.chunks(read_unlabelled(images)):
-        met += [(sample.name, problem) for sample, _, problem in chunk]
-        rows.append(features)
+    met, rows = learner.embedder().gather(read_unlabelled(images))
     readable = [path for path, problem in met if problem is None]
-    arranged = iter(arrange(learner, readable, torch.cat([embedder.rows([]), *rows]).numpy()))
+    arranged = iter(arrange(learner, readable, rows))
     return [next(arranged) if problem is None else Sorted(path, error=problem) for path, problem in met]
 
 

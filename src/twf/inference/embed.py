@@ -43,6 +43,14 @@ class Embedder:
                 advance(len(chunk) - len(images))
                 yield chunk, torch.cat(rows)
 
+    def gather(self, source: Source) -> tuple[list[tuple[str, str | None]], np.ndarray]:
+        """Each image's name with any reason why it cannot be read, and a row for each readable one."""
+        met, rows = [], [self.rows([])]
+        for chunk, features in self.chunks(source):
+            met += [(sample.name, problem) for sample, _, problem in chunk]
+            rows.append(features)
+        return met, torch.cat(rows).numpy()
+
     def rows(self, images: Sequence[np.ndarray]) -> Tensor:
         if not images:
             return torch.empty(0, sum(map(self.net.block_width, self.names)))
