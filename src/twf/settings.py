@@ -23,13 +23,23 @@ FIXED: tuple[str, ...] = (
     "trained_stages",
     "reserve_classes",
 )
-FIXED += ("framing", "decoding", "stored_quality")
+FIXED += ("framing", "interpolation", "decoding", "pixel_mean", "pixel_std", "stored_quality")
 
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 SLASHED = BeforeValidator(lambda value: value.split("/") if isinstance(value, str) else value)
+Framing = Literal["centre", "whole", "crop"]
+Interpolation = Literal["bicubic", "bilinear"]
+
+
+def _by_channel(value: Any) -> Any:
+    """One number stands for all three."""
+    parts = str(value).split("/") if isinstance(value, str | int | float) else value
+    if isinstance(parts, list | tuple) and len(parts) not in (1, 3):
+        raise ValueError("give one number, or three as red/green/blue")
+    return parts * 3 if isinstance(parts, list | tuple) and len(parts) == 1 else parts
 
 
 def _rising(pair: tuple[float, float] | None) -> tuple[float, float] | None:
@@ -60,7 +70,11 @@ class Settings(Options):
     backbone: str = DEFAULT_BACKBONE
     pretrained: bool = True
     image_size: int = Field(DEFAULT_IMAGE_SIZE, ge=8, le=1024)
-    framing: Literal["centre", "whole"] = "whole"
+    framing: Framing = "whole"
+    interpolation: Interpolation = "bicubic"
+    # Of pixels from 0 to 1. None takes the backbone's own.
+    pixel_mean: Annotated[tuple[float, float, float] | None, BeforeValidator(_by_channel)] = None
+    pixel_std: Annotated[tuple[Positive, Positive, Positive] | None, BeforeValidator(_by_channel)] = None
     decoding: Literal["exact", "quick"] = "exact"
     pixel_range: Annotated[tuple[float, float] | None, SLASHED, AfterValidator(_rising)] = None
     readout: str = "head"

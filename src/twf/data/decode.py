@@ -8,10 +8,11 @@ from PIL import ExifTags, Image, ImageOps
 
 from twf.data import colour, depth
 from twf.data.opening import Opened, opened
-from twf.settings import Settings
+from twf.settings import Framing, Interpolation, Settings
 
 REDUCING_GAP = 3  # whole blocks are averaged first, down to this many times the size
 STRIP_PIXELS = 2**20
+CROP = 224 / 256  # the share of the central square's side that `framing=crop` keeps
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -27,13 +28,16 @@ class View(NamedTuple):
     """How a model sees images."""
 
     size: int
-    framing: Literal["centre", "whole"] = "centre"
+    framing: Framing = "centre"
     decoding: Literal["exact", "quick"] = "exact"  # quick decodes JPEG files at a reduced scale, and ignores profiles
     pixel_range: tuple[float, float] | None = None  # black and white in deep images; None lets each image choose
+    interpolation: Interpolation = "bicubic"
 
     @classmethod
     def of(cls, settings: Settings) -> "View":
-        return cls(settings.image_size, settings.framing, settings.decoding, settings.pixel_range)
+        return cls(
+            settings.image_size, settings.framing, settings.decoding, settings.pixel_range, settings.interpolation
+        )
 
 
 def resize_rule(view: View) -> str:
@@ -42,8 +46,11 @@ def resize_rule(view: View) -> str:
     if view.pixel_range:
         steps.append("map {:g}..{:g} to 0..255 in 16-bit, 32-bit and float images".format(*view.pixel_range))
     steps.append("convert to sRGB" if view.decoding == "exact" else "convert to RGB")
-    steps.append("crop the central square" if view.framing == "centre" else "keep the whole image")
-    return f"{', '.join(steps)}, resize bicubic with antialiasing to {view.size}x{view.size}"
+    square = "crop the central square" + (
+        f" and keep the middle {CROP:g} of its side" if view.framing == "crop" else ""
+    )
+    steps.append("keep the whole image" if view.framing == "whole" else square)
+    return f"{', '.join(steps)}, resize {view.interpolation} with antialiasing to {view.size}x{view.size}"
 
 
 def decode(raw: Any, view: View) -> np.ndarray:
@@ -84,8 +91,14 @@ def _square(picture: Opened, view: View) -> tuple[np.ndarray, depth.Extent | Non
         small = _converted(strip, spans, (across, down))
     if image and (turn := _turn(image)) is not None:
         small = small.transpose(turn)
-    resize = ImageOps.fit if view.framing == "centre" else Image.Image.resize
-    return np.asarray(colour.to_srgb(resize(small, (view.size,) * 2, Image.Resampling.BICUBIC), transform)), extent
+    return np.asarray(colour.to_srgb(_framed(small, view), transform)), extent
+
+
+def _framed(image: Image.Image, view: View) -> Image.Image:
+    size, kernel = (view.size,) * 2, Image.Resampling[view.interpolation.upper()]
+    if view.framing == "whole":
+        return image.resize(size, kernel)
+    return ImageOps.fit(image, size, kernel, bleed=(1 - CROP) / 2 if view.framing == "crop" else 0)
 
 
 def _range_for(extent: depth.Extent, image: Image.Image | None, view: View) -> depth.PixelRange:

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image
 from twf.data.decode import View, decode
 from twf.data.opening import FORMATS
 from twf.inbox import limits
+from twf.settings import Framing
 
 THUMBNAIL_SIDE = 320
 PREVIEW_SIDE = 1280
@@ -42,13 +43,11 @@ def upright_size(content: bytes) -> tuple[int, int]:
         return image.size
 
 
-def picture(content: bytes, side: int, cropped: bool = False) -> bytes:
-    """A JPEG in the image's own shape, or of its central square."""
-    width, height = (min(upright_size(content)),) * 2 if cropped else upright_size(content)
+def picture(content: bytes, side: int, framing: Framing = "whole") -> bytes:
+    """A JPEG in the image's own shape, or of the square that `framing` cuts from it."""
+    width, height = upright_size(content) if framing == "whole" else (min(upright_size(content)),) * 2
     side = min(side, max(width, height))
-    square = decode(
-        content, View(side, "centre" if cropped else "whole", "quick" if side <= THUMBNAIL_SIDE else "exact")
-    )
+    square = decode(content, View(side, framing, "quick" if side <= THUMBNAIL_SIDE else "exact"))
     across, down = (max(1, round(length * side / max(width, height))) for length in (width, height))
     return jpeg(Image.fromarray(square).resize((across, down), Image.Resampling.BICUBIC))
 

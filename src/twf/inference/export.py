@@ -55,15 +55,17 @@ def export(learner: "Learner", path: StrPath, *, int8: bool = False, sample: Any
 
 def write_onnx(learner: "Learner", path: StrPath, int8: bool, sample: Any) -> Exported:
     runtime, _ = require("onnxruntime", "export"), require("onnxscript", "export")
-    from twf.inference.graphs import build_graph
+    from twf.inference.graphs import build_graph, with_resizing
 
     if sample is not None and not int8:
         raise SettingsError("`sample` serves only `int8=True`")
     module, view = learner.module(), View.of(learner.model.settings)
     pixels = _noise(view) if not int8 else _stored(learner) if sample is None else _sampled(learner, sample, view)
     with _quiet():
-        graph = build_graph(module, view, int8)
-    session = runtime.InferenceSession(graph.SerializeToString(), providers=["CPUExecutionProvider"])
+        core = build_graph(module, view, int8)
+    uncut = view._replace(framing="centre") if view.framing == "crop" else view  # `pixels` are cropped already
+    tried = with_resizing(core, uncut).SerializeToString()
+    session = runtime.InferenceSession(tried, providers=["CPUExecutionProvider"])
     with learner.progress.task("Checking the file", len(pixels)) as advance:
         got, wanted = _compare(session, module, pixels, advance)
 
@@ -84,6 +86,7 @@ def write_onnx(learner: "Learner", path: StrPath, int8: bool, sample: Any) -> Ex
         "licence": "; ".join(described(learner.model.knowledge.state.licences or {})),
         "max_novelty": str(max_novelty),
     }
+    graph = with_resizing(core, view)
     for key, value in about.items():
         graph.metadata_props.add(key=key, value=value)
     write_atomically(Path(path).expanduser(), content := graph.SerializeToString())

@@ -1,5 +1,7 @@
 """A predictor as an ONNX graph that takes images of any size."""
 
+import copy
+
 import onnx
 import torch
 from onnx import TensorProto, helper
@@ -15,6 +17,7 @@ OUTPUTS = ["probabilities", "novelty"]
 
 
 def build_graph(module: Predictor, view: View, int8: bool) -> onnx.ModelProto:
+    """From `pixels` as the model sees them. It needs `with_resizing` to run."""
     model = _trace(module, view, batched=not int8)
     readout = {node.name for node in model.graph.node if "'readout'" in _scopes(node)}
     for node in model.graph.node:
@@ -22,7 +25,11 @@ def build_graph(module: Predictor, view: View, int8: bool) -> onnx.ModelProto:
     if int8:
         model = quantised(model, readout)
         model.graph.CopyFrom(_image_by_image(model.graph, len(module.classes)))
-    front = resizing(view, OPSET)
+    return model
+
+
+def with_resizing(core: onnx.ModelProto, view: View) -> onnx.ModelProto:
+    model, front = copy.deepcopy(core), resizing(view, OPSET)
     for node in reversed(front.node):
         model.graph.node.insert(0, node)
     model.graph.value_info.extend(front.output)

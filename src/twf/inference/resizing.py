@@ -4,7 +4,7 @@ import onnx
 import onnx.inliner
 import onnx.parser
 
-from twf.data.decode import REDUCING_GAP, View
+from twf.data.decode import CROP, REDUCING_GAP, View
 
 # Tensors are N×H×W×3 throughout. `sides` and `factors` hold two numbers: down, and across.
 # Casts are to 1, float, or to 2, uint8.
@@ -15,7 +15,9 @@ resizing (uint8[batch, height, width, 3] images) => (uint8[batch, {size}, {size}
     sides = Shape <start = 1, end = 3> (images)
     fitting = Equal(sides, size)
     high, wide = Split <num_outputs = 2> (fitting)
-    ready = And(high, wide)
+    sized = And(high, wide)
+    uncut = Constant <value = bool {{{uncut}}}> ()
+    ready = And(sized, uncut)
     pixels = If(ready) <
         then_branch = passing () => (uint8[?, ?, ?, 3] passed) {{ passed = Identity(images) }},
         else_branch = squaring () => (uint8[?, ?, ?, 3] square) {{ square = twf.Square(images) }}
@@ -138,7 +140,7 @@ TransposedAndResized (images, span) => (resized) {{
     middle = Slice(images, start, end, axis)
     kept = Sub(end, start)
 
-    weights = twf.Bicubic(kept, span)
+    weights = twf.Weights(kept, span)
     turned = Transpose <perm = [0, 2, 1, 3]> (middle)
     flat = Reshape(turned, flat_shape)
     values = Cast <to = 1> (flat)
@@ -147,9 +149,9 @@ TransposedAndResized (images, span) => (resized) {{
     resized = Reshape(bytes, shape)
 }}
 
-# The share of each of `length` pixels in each new one: Keys' cubic with a = −0.5, widened to shrink.
+# The share of each of `length` pixels in each new one: Keys' cubic with a = −0.5, or a triangle, widened to shrink.
 {function}
-Bicubic (length, span) => (weights) {{
+Weights (length, span) => (weights) {{
     half = Constant <value_float = 0.5> ()
     one = Constant <value_float = 1.0> ()
     two = Constant <value_float = 2.0> ()
@@ -157,7 +159,9 @@ Bicubic (length, span) => (weights) {{
     last = Constant <value_ints = [-1]> ()
     old = twf.Centres(length)
     new = twf.Centres(size)
-    covered = Cast <to = 1> (span)
+    share = Constant <value_float = {share}> ()
+    framed = Cast <to = 1> (span)
+    covered = Mul(framed, share)
     scale = Div(covered, size)
     stretch = Max(scale, one)
     scaled = Mul(new, scale)
@@ -178,8 +182,8 @@ Bicubic (length, span) => (weights) {{
     q_less_half = Sub(q, half)
     inner = Mul(four_q_squared, q_less_half)
     cubic = Sub(outer, inner)
-    total = ReduceSum(cubic, last)
-    weights = Div(cubic, total)
+    total = ReduceSum({kernel}, last)
+    weights = Div({kernel}, total)
 }}
 
 # Of pixels, as seen from the middle of their row.
@@ -202,7 +206,10 @@ def resizing(view: View, opset: int) -> onnx.GraphProto:
         opset=opset,
         size=view.size,
         gap=REDUCING_GAP * view.size if view.decoding == "exact" else 2**62,
-        limit="ReduceMin" if view.framing == "centre" else "ReduceMax",
+        limit="ReduceMax" if view.framing == "whole" else "ReduceMin",
+        share=CROP if view.framing == "crop" else 1.0,
+        uncut=int(view.framing != "crop"),
+        kernel="cubic" if view.interpolation == "bicubic" else "q",
         function=f'<domain: "twf", opset_import: ["": {opset}, "twf": 1]>',
     )
     return onnx.inliner.inline_local_functions(onnx.parser.parse_model(source)).graph

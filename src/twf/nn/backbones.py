@@ -100,10 +100,10 @@ def create_backbone(spec: BackboneSpec, image_size: int, pretrained: bool, blank
         raise SettingsError(f"cannot create backbone {spec} ({first_line(error)}){hint}") from error
 
 
-def pixel_statistics(model: nn.Module) -> tuple[Tensor, Tensor]:
-    """The mean and deviation that the backbone was trained with."""
+def pixel_statistics(model: nn.Module, settings: Settings) -> tuple[Tensor, Tensor]:
+    """The mean and deviation that are given, or else those that the backbone was trained with."""
     config = getattr(model, "pretrained_cfg", IMAGENET_STATISTICS)
-    return torch.tensor(config["mean"]), torch.tensor(config["std"])
+    return torch.tensor(settings.pixel_mean or config["mean"]), torch.tensor(settings.pixel_std or config["std"])
 
 
 def weights_digest(path: Path) -> str:

@@ -43,7 +43,7 @@ class Net(nn.Module):
 
     def __init__(self, backbone: nn.Module, settings: Settings, sibling: bool, measure: bool = True) -> None:
         super().__init__()
-        mean, std = pixel_statistics(backbone)
+        mean, std = pixel_statistics(backbone, settings)
         self.register_buffer("mean", mean * 255)
         self.register_buffer("std", std * 255)
         image_size, self.inner_size = settings.image_size, inner_size(settings)

@@ -69,8 +69,9 @@ def later_recipe(stored: Mapping[str, Any], method: MethodSpec | None, options: 
     method = trusted("method", stored["method"], method)
     refuse_change("method", stored["method"], METHODS.name(method))
     recipe = _checked(stored, options, METHODS.find(method))
+    earlier = {**recipe.values, **Settings.among({}).model_dump(mode="json"), **stored}  # it may predate a setting
     for key in (*FIXED, *recipe.method.fixed, *recipe.readout.fixed):
-        refuse_change(key, stored.get(key, recipe.values[key]), recipe.values[key])
+        refuse_change(key, earlier[key], recipe.values[key])
     return recipe
 
 

@@ -20,7 +20,8 @@ from twf.store.tensors import write_tensors
 from twf.update.material import gather_material
 
 # These say what the user's images are like and how many may be kept, whatever the network.
-KEPT_SETTINGS = ("memory", "holdout", "stored_quality", "framing", "decoding", "pixel_range", "flip", "seed")
+KEPT_SETTINGS = ["memory", "holdout", "stored_quality", "flip", "seed"]
+KEPT_SETTINGS += ["framing", "interpolation", "decoding", "pixel_range"]
 
 
 def rebuild(store: Store, data: Sequence[Any], skip_bad: bool, arguments: dict[str, Any]) -> Update:
@@ -59,6 +60,7 @@ def _inherited(old: State, given: dict[str, Any]) -> dict[str, Any]:
         del kept["stored_quality"]
     if backbone_name(kept["backbone"]) == stored["backbone"]:
         kept |= {"image_size": stored["image_size"], "pretrained": stored["pretrained"] or "weights" in given}
+        kept |= {key: stored[key] for key in ("pixel_mean", "pixel_std")}
     if old.weights and not given.keys() & {"weights", "backbone"}:
         raise SettingsError("this model started from a file; give `weights` again, or a `backbone` to do without")
     return kept

@@ -45,11 +45,11 @@ async def explain(
 
 def _explained(served: Served, file: UploadFile, neighbours: int) -> Json:
     try:
-        pixels = pictures.pixels_of(content := file.file.read(), served.view)
-        picture = pictures.picture(content, pictures.PREVIEW_SIDE, cropped=served.view.framing == "centre")
+        pictures.pixels_of(content := file.file.read(), served.view)  # so that a bad file is refused by name
+        picture = pictures.picture(content, pictures.PREVIEW_SIDE, served.view.framing)
     except ValueError as error:
         raise BadImagesError([(name_of(file), str(error))]) from None
-    found = twf.explain(served.learner, pixels, neighbours=neighbours, top=TOP)
+    found = twf.explain(served.learner, content, neighbours=neighbours, top=TOP)
     facts = {**found.summary(), "path": name_of(file), "unfamiliar": found.novelty > served.learner.max_novelty}
     return Json({**facts, "picture": f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"})
 
