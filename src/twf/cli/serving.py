@@ -98,7 +98,9 @@ def evaluate(
     if report is not None:
         from twf.report.evaluation import write_evaluation_page
 
-        write_evaluation_page(result, report)
+        settings, name = learner.model.settings, model.expanduser().resolve().name
+        about = f"{settings.method} on {settings.backbone} at {settings.image_size} px"
+        write_evaluation_page(result, report, f"Model {name}, after {learner.updates} update(s): {about}")
     if json:
         return print_json({key: value for key, value in vars(result).items() if key != "mistakes"})
     rows = ((name, percent(share), sum(result.confusion[name].values())) for name, share in result.per_class.items())
