@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -88,7 +87,7 @@ class Learner:
         readout = stored_readout(stored, settings.get("readout"))
         if weights is not None and weights_digest(Path(weights).expanduser()) != state.weights:
             raise SettingsError(f"this model started from other weights than {weights}; for those, start a new model")
-        with learner._own_randomness():
+        with learner.runtime.own_randomness():
             learner._model = Model.unpack(state, parts, readout, backbone)
         learner._model.net.place(learner.runtime.device)
         learner._method, learner._options = method, settings
@@ -160,7 +159,7 @@ class Learner:
         checks = (
             None if validation is None else self._decoded(validation, None, "val", View.of(recipe.settings), skip_bad)
         )
-        with self._own_randomness():
+        with self.runtime.own_randomness():
             model = self._model or self._create(recipe)
             checkpoint = Checkpoint(
                 Path(resume_file) if resume_file else None, self._key(model, recipe, images, checks)
@@ -198,7 +197,7 @@ class Learner:
 
     def embedder(self) -> Embedder:
         if self._model is None and self._blank is None:
-            with self._own_randomness():
+            with self.runtime.own_randomness():
                 self._blank = self._create(self.recipe())
         return Embedder.of(self._blank or self.model, self.runtime, self.progress)
 
@@ -255,10 +254,6 @@ class Learner:
     def _refuse_if_partial(self) -> None:
         if self._model and self._model.predicts_only:
             raise ModelError("this learner was loaded with `predict_only=True`")
-
-    def _own_randomness(self) -> AbstractContextManager[None]:
-        """Seeding must not disturb the caller's random numbers."""
-        return torch.random.fork_rng([self.runtime.device] if self.runtime.device.type == "cuda" else [])
 
     def _key(self, model: Model, recipe: Recipe, images: Images, checks: Images | None) -> str:
         state = model.knowledge.state

@@ -8,7 +8,8 @@ import twf
 from twf.bench.metrics import knn_accuracy, linear_cka, summarise
 from twf.errors import DataError, SettingsError, TrainingError
 from twf.report.benchmark import write_report
-from twf.report.tables import group_runs, summary_table
+from twf.report.groups import group_runs
+from twf.report.tables import summary_table
 
 DATA = {"train": labelled("abcdefghij", 5), "test": labelled("abcdefghij", 2, seed=1)}
 
@@ -18,10 +19,18 @@ def bench(out, methods="er", data=DATA, **options):
 
 
 def test_metrics():
-    got = summarise([[90], [70, 80], [60, 50, 85]])
+    got = summarise([[90], [70, 80], [60, 50, 85]], [[10], [10, 30], [10, 30, 60]])
     assert (got["faa"], got["ff"], got["backward_transfer"]) == (65, 30, -30)
     assert got["average_incremental"] == pytest.approx((90 + 75 + 65) / 3)
-    assert summarise([[90]])["ff"] is None
+    assert (got["curve_by_image"], got["last_by_image"], got["drop_by_image"]) == ([90, 77.5, 72], 72, 18)
+    assert got["average_incremental_by_image"] == pytest.approx((90 + 77.5 + 72) / 3)
+    assert summarise([[90]], [[1]])["ff"] is None
+
+
+def test_forgetting_starts_once_a_task_is_learned_and_passes_over_tasks_without_test_images():
+    matrix = [[90, None, 99, 10], [80, None, 99, 10], [70, None, 60, 10], [50, None, 40, 30]]
+    got = summarise(matrix, [[1, 0, 1, 2]] * 4)
+    assert (got["faa"], got["last_by_image"], got["ff"], got["backward_transfer"]) == (40, 37.5, 30, -30)
 
 
 def test_cka_and_knn():
@@ -37,6 +46,10 @@ def test_cka_and_knn():
         ({}, ["abcd", "efg", "hij"]),
         ({"tasks": [5, 1, 4]}, ["abcde", "f", "ghij"]),
         ({"tasks": 2, "order": list("jihgfedcba")}, ["jihgf", "edcba"]),
+        ({"tasks": [10]}, ["abcdefghij"]),
+        ({"tasks": "5+2"}, ["abcde", "fg", "hi", "j"]),
+        ({"tasks": "0+5"}, ["abcde", "fghij"]),
+        ({"tasks": 2, "order": 1993}, ["echga", "dfijb"]),
     ],
 )
 def test_each_class_is_in_one_task(tmp_path, options, wanted):
@@ -56,7 +69,9 @@ def test_grid_seeds_and_shuffling(tmp_path):
     assert runs[0]["config"]["tasks"] == runs[2]["config"]["tasks"] != runs[1]["config"]["tasks"]
     assert json.loads((tmp_path / "results.json").read_bytes()) == runs
     rows = summary_table(group_runs(runs)).rows
-    assert [row[0] for row in rows] == ["er", "derpp alpha=0.1", "derpp alpha=0.5"] and "±" in rows[0][1]
+    assert [row[0] for row in rows[:3]] == ["er order=shuffled-0", "er order=shuffled-1", "er, mean of 2 orders"]
+    assert [row[0] for row in rows[5::3]] == [f"derpp alpha={alpha}, mean of 2 orders" for alpha in (0.1, 0.5)]
+    assert ["±" in row[1] for row in rows[:3]] == [False, False, True]
     with pytest.raises(SettingsError, match="no setting 'alpah'"):
         bench(tmp_path, grid={"alpah": [1]})
 

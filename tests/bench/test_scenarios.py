@@ -13,7 +13,8 @@ from twf.bench.datasets import DATA_SETS
 from twf.data.decode import View
 from twf.data.images import collect
 from twf.errors import DataError
-from twf.report.tables import group_runs, summary_table
+from twf.report.groups import group_runs
+from twf.report.tables import summary_table
 
 NAMES = [f"{number:03}.name" for number in range(1, 11)]
 IMAGES = np.concatenate([pictures(name, 1) for name in NAMES])

@@ -63,6 +63,8 @@ def test_names_stay_text_in_the_evaluation_page(command, model, tmp_path):
     command("evaluate", model, tmp_path / "list.csv", "--report", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<img src=x" not in page and "&lt;img src=x&gt;" in page and page.count("data:image/jpeg") == 2
+    assert "Model model, after 1 update(s): twf-plus on test_resnet at 32 px" in page
+    assert ">c/002.png<" in page and tmp_path.name not in page
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,7 @@ def test_bench_with_a_method_of_ones_own(command, tmp_path, own_code):
     (tmp_path / "my_method.py").write_text("from twf.methods.replay import ER\nclass Mine(ER): pass\n")
     write_splits(tmp_path / "data", "abc")
     out = command("bench", "data", "--tasks", "2,1", "--method", "er,my_method:Mine", "--out", "out", *TINY_FLAGS).out
-    er, mine = (line.split() for line in out.splitlines()[2:])
+    er, mine = (line.split() for line in out.splitlines()[2:4])
     assert "Class-IL" in out and mine[0] == "my_method:Mine" and er[1:5] == mine[1:5]
 
 

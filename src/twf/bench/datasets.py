@@ -1,4 +1,4 @@
-"""The paper's five data sets: from their official files, Parquet or class folders, or else downloaded."""
+"""The scenarios' data sets: from their official files, Parquet or class folders, or else downloaded."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -123,6 +123,22 @@ class DataSet:
             ) from error
 
 
+@dataclass(frozen=True)
+class ReadySplit:
+    """Papers share one archive of it, with a split that is not the official one."""
+
+    name: str
+
+    def read(self, root: Path, split: Split) -> Source:
+        if not (root / self.name).is_dir():
+            raise DataError(
+                f"{self.name} is not in {root}. Put its train/ and test/ class folders in {root / self.name}; the "
+                "README of LAMDA-CL/RevisitingCIL links the archive that papers use"
+            )
+        return read_labelled(root / self.name, split)
+
+
+READY_SPLIT = {name: ReadySplit(name) for name in ("imagenet-r", "cub")}
 DATA_SETS = {
     each.name: each
     for each in (

@@ -1,4 +1,4 @@
-"""Continual-learning metrics. Row t of a matrix holds the accuracies, in percent, on the tasks learned by then."""
+"""Continual-learning metrics. Row t of a matrix holds each task's accuracy after update t, in percent."""
 
 from statistics import fmean
 from typing import Any
@@ -10,15 +10,23 @@ from torch.nn import functional
 NEIGHBOURS = 10
 
 
-def summarise(matrix: list[list[float]]) -> dict[str, Any]:
-    """Forgetting and backward transfer are undefined with a single row."""
+def summarise(matrix: list[list[Any]], images: list[list[int]]) -> dict[str, Any]:
+    """`images` counts those behind each cell. Forgetting and backward transfer are undefined with a single row."""
     *earlier, final = matrix
-    tasks = range(len(earlier))
+    # Each task's accuracies, from when it was learned until before the end.
+    pasts = {task: [row[task] for row in earlier[task:] if row[task] is not None] for task in range(len(earlier))}
+    pasts = {task: past for task, past in pasts.items() if past}
+    by_task = [fmean(cell for cell in row if cell is not None) for row in matrix]
+    by_image = [fmean([cell or 0 for cell in row], counts) for row, counts in zip(matrix, images, strict=True)]
     return {
-        "faa": fmean(final),
-        "ff": fmean(max(row[task] for row in earlier[task:]) - final[task] for task in tasks) if earlier else None,
-        "backward_transfer": fmean(final[task] - earlier[task][task] for task in tasks) if earlier else None,
-        "average_incremental": fmean(map(fmean, matrix)),
+        "faa": by_task[-1],
+        "ff": fmean(max(past) - final[task] for task, past in pasts.items()) if pasts else None,
+        "backward_transfer": fmean(final[task] - past[0] for task, past in pasts.items()) if pasts else None,
+        "average_incremental": fmean(by_task),
+        "last_by_image": by_image[-1],
+        "average_incremental_by_image": fmean(by_image),
+        "drop_by_image": by_image[0] - by_image[-1] if earlier else None,
+        "curve_by_image": by_image,
         "matrix": matrix,
     }
 

@@ -10,12 +10,12 @@ import platform
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -23,14 +23,24 @@ from twf.methods import Feed
 
 PACKAGE = Path(__file__).parents[1]
 NO_BEARING = ("cli", "report", "demo")
+# Read as twf is loaded, since an edit after that changes nothing that this process computes.
+OWN_FILES = {
+    file.relative_to(PACKAGE): hashlib.sha256(file.read_bytes()).digest()
+    for file in sorted(PACKAGE.rglob("*.py"))
+    if file.relative_to(PACKAGE).parts[0] not in NO_BEARING
+}
 VALUES = int | float | str | tuple | list | dict | Feed
 LIBRARIES = (PACKAGE, *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")))
 
 
-def code_digest(*parts: Any) -> str:
-    """Of twf, and of a user's `parts` with the files of theirs that those refer to."""
-    own = [file for file in PACKAGE.rglob("*.py") if file.relative_to(PACKAGE).parts[0] not in NO_BEARING]
-    pieces = [file.read_bytes() for file in sorted(own)]
+class _File(NamedTuple):
+    path: Path
+    package: str | None
+
+
+def code_digest(*parts: Any, within: Sequence[str] = ("*.py",)) -> str:
+    """Of the files `within` twf, and of a user's `parts` with all of the user's code that those lead to."""
+    pieces = [digest for file, digest in OWN_FILES.items() if any(map(file.match, within))]
     for network in (part for part in parts if isinstance(part, torch.nn.Module)):
         weights = (each.cpu().double().numpy().tobytes() for each in network.state_dict().values())
         pieces += [_plain(network), *weights]
@@ -38,30 +48,37 @@ def code_digest(*parts: Any) -> str:
     parts = tuple(part.func if isinstance(part, partial) else part for part in parts)
     kinds = [part if hasattr(part, "__qualname__") else type(part) for part in parts]
     pending, met = [*kinds, *(parent for kind in kinds for parent in getattr(kind, "__mro__", ()))], set()
-    files: set[Path] = set()
     while pending:
         thing = pending.pop()
-        module = thing if inspect.ismodule(thing) else sys.modules.get(getattr(thing, "__module__", ""))
-        file = Path(getattr(module, "__file__", None) or "")
-        if id(thing) in met or (thing not in kinds and _is_library(module, file)):
-            continue
-        met.add(id(thing))
-        # The loaded code too, since a notebook has no file, and a file may have changed since its import.
-        if inspect.isfunction(thing):
-            pieces.append(_compiled(thing.__code__).encode())
-            named = [*inspect.getclosurevars(thing).nonlocals.values(), thing.__defaults__, thing.__kwdefaults__]
-            named += map(thing.__globals__.get, _names(thing.__code__))
-        else:
-            members = vars(thing).items() if inspect.isclass(thing) else ()
-            named = [getattr(each, "__func__", each) for name, each in members if callable(each) or name[:2] != "__"]
-        pieces += [_plain(each) for each in named if isinstance(each, VALUES)]
-        if module is not None and file.is_file() and module.__name__ != "__main__":
-            pieces += _sources(file, module.__package__, files)
-            named += vars(module).values()
-        pending += [
-            each for each in named if inspect.ismodule(each) or inspect.isclass(each) or inspect.isfunction(each)
-        ]
+        if isinstance(thing, bytes):
+            pieces.append(thing)
+        elif (key := thing if isinstance(thing, _File) else id(thing)) not in met:
+            met.add(key)
+            pending += _imports(thing) if isinstance(thing, _File) else _references(thing, thing in kinds)
     return hashlib.sha256(b"".join(pieces)).hexdigest()[:12]
+
+
+def _references(thing: Any, given: bool) -> list[Any]:
+    """Loaded code, with its values and all it refers to. A notebook has no file, and a file may change after import."""
+    module = thing if inspect.ismodule(thing) else sys.modules.get(getattr(thing, "__module__", ""))
+    file = Path(getattr(module, "__file__", None) or "")
+    if not given and _is_library(module, file):
+        return []
+    found: list[Any] = []
+    if inspect.isfunction(thing):
+        found.append(_compiled(thing.__code__).encode())
+        named = [*inspect.getclosurevars(thing).nonlocals.values(), thing.__defaults__, thing.__kwdefaults__]
+        named += map(thing.__globals__.get, _names(thing.__code__))
+    else:
+        members = vars(thing).items() if inspect.isclass(thing) else ()
+        named = [getattr(each, "__func__", each) for name, each in members if callable(each) or name[:2] != "__"]
+    found += [_plain(each) for each in named if isinstance(each, VALUES)]
+    if module is not None and file.is_file() and module.__name__ != "__main__":
+        found.append(_File(file, module.__package__))
+        named += vars(module).values()
+    return found + [
+        each for each in named if inspect.ismodule(each) or inspect.isclass(each) or inspect.isfunction(each)
+    ]
 
 
 def _plain(value: Any) -> bytes:
@@ -72,22 +89,19 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))]
 
 
-def _sources(file: Path, package: str | None, met: set[Path]) -> Iterator[bytes]:
-    """A file, and those of the user's that it imports, be it for a constant or inside a function."""
-    if file in met:
-        return
-    met.add(file)
-    yield (content := file.read_bytes())
-    for node in ast.walk(ast.parse(content)) if file.suffix == ".py" else ():
+def _imports(file: _File) -> Iterator[bytes | _File]:
+    """Its content, and the user's files that it imports, be it for a constant or inside a function."""
+    yield (content := file.path.read_bytes())
+    for node in ast.walk(ast.parse(content)) if file.path.suffix == ".py" else ():
         names = [each.name for each in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
         if isinstance(node, ast.ImportFrom):
             home = "." * node.level + (node.module or "")
             names = [home, *(f"{home}{'.' if node.module else ''}{name}" for name in names)]
         for name in names:
             with contextlib.suppress(ImportError, ValueError):
-                spec = importlib.util.find_spec(name, package)
+                spec = importlib.util.find_spec(name, file.package)
                 if spec and spec.has_location and not _is_library(None, found := Path(str(spec.origin))):
-                    yield from _sources(found, spec.parent, met)
+                    yield _File(found, spec.parent)
 
 
 def _is_library(module: Any, file: Path) -> bool:

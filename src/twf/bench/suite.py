@@ -1,23 +1,26 @@
-"""A whole benchmark: methods × settings × seeds, shared among processes and gathered in one results.json."""
+"""A whole benchmark: methods × settings × orders × seeds, shared among processes and gathered in one results.json."""
 
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from twf.bench.corpus import Corpus, listed_parts
+from twf.bench.feature_cache import FeatureCache
+from twf.bench.orders import OrderSpec
+from twf.bench.protocols import Protocol, Tasks
 from twf.bench.run import RESULT, Run
-from twf.bench.scenarios import find_scenario
-from twf.bench.stream import Corpus
+from twf.bench.scenarios import Scenario, find_scenario
 from twf.data.decode import View
-from twf.data.read import read_labelled
-from twf.data.source import Source, Split
 from twf.errors import DataError, SettingsError, TrainingError
 from twf.learner import Learner
 from twf.methods import METHODS, MethodSpec
 from twf.methods.defaults import DEFAULT_METHOD
+from twf.nn.backbones import weights_digest
 from twf.runtime.files import StrPath, make_directory, write_atomically, writing
 from twf.runtime.progress import SILENT, Progress
 from twf.runtime.ranks import ALONE, Ranks
@@ -32,10 +35,15 @@ def benchmark(
     out: StrPath,
     methods: MethodSpec | Sequence[MethodSpec] = DEFAULT_METHOD,
     *,
-    tasks: int | Sequence[int] | None = None,
+    tasks: Tasks | None = None,
     scenario: str | None = None,
     seeds: int = 1,
-    order: str | Sequence[str] | None = None,
+    order: OrderSpec | None = None,
+    domains: bool = False,
+    test: Any = None,
+    shots: int | None = None,
+    blurry: str | Sequence[float] | None = None,
+    update_size: int | None = None,
     validation: bool = False,
     drift: bool = False,
     grid: Mapping[str, Sequence[Any]] | None = None,
@@ -48,6 +56,7 @@ def benchmark(
 ) -> list[dict[str, Any]]:
     """Run each method over `data`'s train and test splits, cut into `tasks`, and return the results.
 
+    A list of data sets, or with `domains` the subfolders of `data`, are the updates themselves.
     `options` are `Learner`'s. `grid` maps settings to the values to try; `er.lr` applies to one method only.
     Runs that `out` already holds are not repeated, and an interrupted one resumes.
     If any run fails in training, the others finish before that is raised.
@@ -56,9 +65,18 @@ def benchmark(
     methods = [methods] if isinstance(methods, str | type) else list(methods)
     options = {key: value for key, value in options.items() if value is not None}
     preset = None if scenario is None else find_scenario(scenario)
-    tasks = preset.tasks if tasks is None and preset else tasks
-    if tasks is None:
-        raise SettingsError("give `tasks`, or `scenario`")
+    parts = listed_parts(data, domains)
+    if len(parts) > 1 and (preset or tasks is not None):
+        raise SettingsError(f"each of the {len(parts)} folders is one update, so leave out `tasks` and `scenario`")
+    if preset:
+        parts = {preset.data_set: partial(preset.read, data)}
+        tasks, order = preset.tasks if tasks is None else tasks, preset.order if order is None else order
+    if tasks is None and len(parts) == 1:
+        raise SettingsError("give `tasks`, `scenario` or `domains`, or a folder for each update")
+    order = ("label" if tasks is None else "1" if blurry else "sorted") if order is None else order
+    protocol = Protocol(tasks, order, shots, blurry, update_size)
+    if validation and test is not None:
+        raise SettingsError("`validation=True` never reads test images, so leave out `test`")
     if seeds < 1:
         raise SettingsError("seeds must be 1 or more")
     plans = [
@@ -69,31 +87,33 @@ def benchmark(
     for method in map(METHODS.name, methods if preset else ()):
         origins = vars(find_scenario(str(scenario)).preset(method)).items()
         progress.note(f"{method} preset: " + "; ".join(f"{origin} {values}" for origin, values in origins if values))
-    checked = [Learner(**each).recipe().settings for each in plans]  # before any long work
+    checked = [Learner(**each).recipe() for each in plans]  # before any long work
 
-    def read(split: Split) -> Source:
-        return preset.read(data, split) if preset else _read_split(data, split, validation)
-
-    corpus = Corpus(read, tasks, order or ("label" if preset else "sorted"), validation, per_class, skip_bad, progress)
+    corpus, digest_of = Corpus(parts, test, validation, per_class, skip_bad, progress), cache(weights_digest)
     varied = {key.rpartition(".")[2] for key, values in grid.items() if len(values) > 1}
-    protocol = {"scenario": preset and preset.name, "validation": validation, "drift": drift, "per_class": per_class}
+    shared = {"scenario": preset and preset.name, "validation": validation, "drift": drift, "per_class": per_class}
     runs: dict[str, Run] = {}
-    for each, settings in zip(plans, checked, strict=True):
+    for each, recipe in zip(plans, checked, strict=True):
+        settings, overrides = recipe.settings, _overrides(preset, each, recipe.values) if preset else []
+        contents, tried = corpus.contents(View.of(settings)), [f"{key}={each[key]}" for key in each if key in varied]
         for seed in range(settings.seed, settings.seed + seeds):
-            stream = corpus.stream(View.of(settings), seed)
-            complete = {**each, "seed": seed, "holdout": 0}
-            if preset:
-                complete = preset.completed(complete, stream, data, per_class, pretrain_epochs, progress, ranks)
-            tried = [f"{key}={each[key]}" for key in each if key in varied]
-            run = Run(" ".join([settings.method, *tried, f"seed={seed}"]), complete, protocol, stream, out)
-            runs[run.name] = run
+            for arranged in (orders := protocol.orders(contents, seed)):
+                stream, complete = protocol.stream(contents, arranged), {**each, "seed": seed, "holdout": 0}
+                if preset:
+                    complete = preset.completed(complete, stream, data, per_class, pretrain_epochs, progress, ranks)
+                weights = complete.get("weights") and digest_of(Path(complete["weights"]).expanduser())
+                facts = {"weights": weights, **shared, "overrides": overrides, **protocol.facts(contents, arranged)}
+                label = [settings.method, *tried, *[f"order={arranged.name}"] * (len(orders) > 1), f"seed={seed}"]
+                run = Run(" ".join(label), complete, facts, stream, out)
+                runs[run.name] = run
 
     pending = ranks.collect([name for name, run in runs.items() if ranks.leads and not run.finished])
     failures = []
+    caches: dict[str, FeatureCache] = {}
     for name in pending[ranks.rank :: ranks.size]:
         try:
-            runs[name].execute(progress)
-        except TrainingError as error:  # a grid point that diverges must not hold up the rest
+            runs[name].execute(progress, caches)
+        except (TrainingError, DataError) as error:  # one that diverges, or refuses a task, must not hold up the rest
             failures.append(f"{runs[name].label}: {error}")
             progress.note(failures[-1])
         _gather_results(out)
@@ -107,11 +127,12 @@ def benchmark(
     return [run.result() for run in runs.values()]
 
 
-def _read_split(data: Any, split: Split, validation: bool) -> Source:
-    source = read_labelled(data, split)
-    if source.split is None and not validation:
-        raise DataError("a benchmark needs data with train/ and test/ splits, or `validation=True`")
-    return source
+def _overrides(scenario: Scenario, plan: dict[str, Any], values: dict[str, Any]) -> list[str]:
+    """The settings in which a plan departs from its preset."""
+    preset = {**LEVEL, **scenario.settings(METHODS.name(plan["method"]))}
+    usual = first_recipe(plan["method"], preset.pop("backbone"), False, preset).values
+    changed = [key for key in plan.keys() & values.keys() - {"seed"} if values[key] != usual.get(key)]
+    return sorted(changed + ["weights"] * ("weights" in plan))
 
 
 def _grid_points(

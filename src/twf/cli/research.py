@@ -51,13 +51,29 @@ def _serve_demo(port: int, device: str, json: bool) -> None:
 
 def bench(
     out: Annotated[Path, Option(metavar="DIR", help="Results go here; finished runs are not repeated.")],
-    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Data with train/ and test/.")] = None,
-    tasks: Annotated[str | None, Option(metavar="N|N,N,...", help="The number of tasks, or each one's size.")] = None,
+    data: Annotated[
+        list[Path] | None, Argument(metavar="[DATA...]", help="Data with train/ and test/; several are the updates.")
+    ] = None,
+    tasks: Annotated[
+        str | None, Option(metavar="N|N,N,...|M+N", help="How many tasks; their sizes; or M classes, then N at a time.")
+    ] = None,
     method: Annotated[str, Option(metavar="M[,M...]", help="Methods to compare.")] = "twf-plus",
-    seeds: Annotated[int, Option(metavar="N", min=1, help="Repeat with this many seeds.")] = 1,
-    scenario: Annotated[str | None, Option(metavar="a|b|c|d", help="The paper's protocol; needs --data.")] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Repeat with this many training seeds.")] = 1,
+    scenario: Annotated[
+        str | None, Option(metavar="NAME", help="a, b, c, d, vit-cifar100, vit-imagenet-r or vit-cub; needs --data.")
+    ] = None,
     data_sets: Annotated[Path | None, Option("--data", metavar="DIR", help="Where a scenario's data sets are.")] = None,
-    order: Annotated[str | None, Option(metavar="ORDER", help="sorted, shuffled, or NAME,NAME,...")] = None,
+    order: Annotated[
+        list[str] | None,
+        Option("--order", metavar="ORDER", help="sorted, shuffled, NAME,NAME,... or numbers such as 1993,1996."),
+    ] = None,
+    domains: Annotated[bool, Option("--domains", help="Each subfolder of DATA is an update.")] = False,
+    test: Annotated[Path | None, Option(metavar="DATA", help="Score on this, in place of DATA's test/.")] = None,
+    shots: Annotated[int | None, Option(metavar="N", min=1, help="After the first task, N images a class.")] = None,
+    blurry: Annotated[
+        str | None, Option(metavar="N/M", help="N% of classes stay in one task; M% of the others' images move.")
+    ] = None,
+    update_size: Annotated[int | None, Option(metavar="N", min=1, help="Cut a blurry stream every N images.")] = None,
     validation: Annotated[bool, Option("--validation", help="Score on a fifth of train, never reading test.")] = False,
     drift: Annotated[bool, Option("--drift", help="Record how far the pretrained features move.")] = False,
     per_class: Annotated[int | None, Option(metavar="N", min=1, help="Use only N images of each class.")] = None,
@@ -79,29 +95,32 @@ def bench(
     json: o.Json = False,
 ) -> None:
     """Compare methods on a stream of tasks."""
-    if (data is None) == (data_sets is None):
+    paths = [data_sets] if data_sets else data
+    if not paths or (data and data_sets):
         raise SettingsError("give DATA, or --scenario with --data DIR")
-    if tasks is None and scenario is None:
-        raise SettingsError("give --tasks, or --scenario")
-    if tasks is not None and not all(size.isdecimal() for size in _listed(tasks)):
-        raise SettingsError(f"--tasks takes a number, or sizes such as 5,1,4; not '{tasks}'")
-    o.must_exist(weights, None if scenario else data or data_sets)
+    if tasks is None and scenario is None and not domains and len(paths) == 1:
+        raise SettingsError("give --tasks, --scenario or --domains, or a folder for each update")
+    o.must_exist(weights, test, *([] if scenario else paths))
     given = o.assignments(
         settings, readout=readout, image_size=image_size, memory=memory, epochs=epochs, batch_size=batch_size, seed=seed
     )
-    sizes = [int(size) for size in _listed(tasks)] if tasks else None
 
     from twf.runtime.ranks import joined
 
     with joined(device, patience=timedelta(days=7)) as ranks:  # one rank may wait for another's whole run
         runs = twf.benchmark(
-            data or data_sets,
+            paths if len(paths) > 1 else paths[0],
             out,
             _listed(method),
-            tasks=sizes[0] if sizes and len(sizes) == 1 else sizes,
+            tasks=tasks,
             scenario=scenario,
             seeds=seeds,
-            order=_listed(order) if order and "," in order else order,
+            order=[_listed(each) for each in order] if order else None,
+            domains=domains,
+            test=test,
+            shots=shots,
+            blurry=blurry,
+            update_size=update_size,
             validation=validation,
             drift=drift,
             grid={key: _listed(str(values)) for key, values in given.items()},
@@ -124,12 +143,14 @@ def _listed(text: str) -> list[str]:
 
 
 def _show_runs(runs: list[dict[str, Any]], json: bool) -> None:
-    from twf.report.tables import group_runs, summary_table
+    from twf.report.groups import group_runs
+    from twf.report.tables import summary_table
 
     if json:
         return print_json(runs)
     table = summary_table(group_runs(runs))
     print_table(table.headings, table.rows)
+    say("\n".join(["", *table.notes]))
 
 
 def report(directory: Annotated[Path, Argument(metavar="DIR", help="A bench's --out.")], json: o.Json = False) -> None:

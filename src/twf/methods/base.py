@@ -100,6 +100,11 @@ class Method(nn.Module):
     def needs_sibling(cls, config: Any) -> bool:
         return cls.feed.sibling
 
+    @classmethod
+    def leaves_network(cls, config: Any) -> bool:
+        """Whether it never changes the network or looks at a pixel, so that a benchmark may use cached features."""
+        return all(getattr(cls, hook) is getattr(Method, hook) for hook in ("begin", "loss", "finish"))
+
     def columns(self, net: Net) -> dict[str, Tensor]:
         """A blank for each further memory column."""
         return {}

@@ -2,13 +2,13 @@
 
 import json
 from pathlib import Path
-
-import numpy as np
+from statistics import fmean
 
 from twf.errors import DataError
 from twf.report import figures
+from twf.report.groups import Group, group_runs
 from twf.report.pages import write_page
-from twf.report.tables import group_runs, summary_csv, summary_table
+from twf.report.tables import summary_csv, summary_table
 from twf.runtime.files import StrPath, write_atomically
 
 
@@ -24,12 +24,10 @@ def write_report(directory: StrPath) -> list[Path]:
         raise DataError(f"{path} does not hold the results of `twf bench` ({error!r})") from None
     if not groups:
         raise DataError(f"{path} holds no finished run")
-    matrices = {
-        group.label: [np.mean(rows, 0) for rows in zip(*(run["class_il"]["matrix"] for run in group.runs), strict=True)]
-        for group in groups
-    }
+    csv, groups = summary_csv(groups), [group for group in groups if len(group.orders) == 1]
+    matrices = {group.label: list(zip(group.steps, _mean_matrix(group), strict=True)) for group in groups}
     gated = [group for group in groups if group.runs[0]["gate_pictures"]]
-    texts = {"table.md": table.markdown(), "table.tex": table.latex(), "table.csv": summary_csv(groups)}
+    texts = {"table.md": table.markdown(), "table.tex": table.latex(), "table.csv": csv}
     write_page(
         directory / "report.html",
         "benchmark.html",
@@ -44,3 +42,8 @@ def write_report(directory: StrPath) -> list[Path]:
     for name, text in texts.items():
         write_atomically(directory / name, text)
     return [directory / name for name in ("report.html", *texts)]
+
+
+def _mean_matrix(group: Group) -> list[list[float | None]]:
+    rows = zip(*(run["class_il"]["matrix"] for run in group.runs), strict=True)
+    return [[None if None in cells else fmean(cells) for cells in zip(*seeds, strict=True)] for seeds in rows]

@@ -4,6 +4,7 @@ import re
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "–": "--"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "−": "$-$"}
+LATEX |= {"‡": r"\ddag{}"}
 LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
 
 

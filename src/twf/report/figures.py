@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from twf.errors import require
-from twf.report.tables import KINDS, Group
+from twf.report.groups import KINDS, Group
 
 LEGEND_WIDTH = 28  # characters; longer labels would squeeze the plots
 LEGEND_LINE = 0.22  # inches
@@ -45,20 +45,27 @@ def _finish(figure: Any, axes: Any) -> bytes:
 
 
 def curves(groups: list[Group]) -> bytes:
+    """The orders of one family share a colour."""
     figure, axes = _canvas(1, len(KINDS), 11, 4)
+    families = [group.family for group in groups]
     for axis, (kind, name) in zip(axes[0], KINDS.items(), strict=True):
         for index, group in enumerate(groups):
-            means = np.array([[np.mean(row) for row in run[kind]["matrix"]] for run in group.runs])
-            tasks, style = [len(row) for row in group.runs[0][kind]["matrix"]], _style(index)
+            seeds = np.array([_curve(run[kind]) for run in group.runs])
+            style = _style(list(dict.fromkeys(families)).index(group.family))
             axis.errorbar(
-                tasks,
-                means.mean(0),
-                means.std(0),
-                label=group.label,
-                **style | ({"markersize": 7} if len(tasks) == 1 else {}),
+                group.steps,
+                seeds.mean(0),
+                seeds.std(0),
+                label=group.family if families.index(group.family) == index else None,
+                **style | ({"markersize": 7} if len(group.steps) == 1 else {}),
             )
-        axis.set(title=name, xlabel="Tasks learned", ylabel="Accuracy on the tasks so far (%)")
+        axis.set(title=name, xlabel="Tasks learned", ylabel="Accuracy on the classes so far (%)")
     return _finish(figure, axes)
+
+
+def _curve(figures: dict[str, Any]) -> list[float]:
+    """A directory may still hold runs that did not count their images."""
+    return figures.get("curve_by_image") or [np.mean(row) for row in figures["matrix"]]
 
 
 def drift(groups: list[Group]) -> bytes | None:
@@ -69,15 +76,14 @@ def drift(groups: list[Group]) -> bytes | None:
     stages = max(len(group.runs[0]["drift"][0]["knn"]) for group in groups)
     figure, axes = _canvas(2, stages, 2 * stages + 3, 5, sharex=True, sharey="row")
     for index, group in enumerate(groups):
-        tasks = [len(row) for row in group.runs[0]["class_il"]["matrix"]]
         for row, key in enumerate(("cka_distance", "knn")):
             values = np.mean([[task[key] for task in run["drift"]] for run in group.runs], 0)
             for axis, series in zip(axes[row][::-1], values.T[::-1], strict=False):
-                axis.plot(tasks, series, **_style(index))
+                axis.plot(group.steps, series, **_style(index))
         axes[-1, 0].plot([], [], label=group.label, **_style(index))
     untrained = np.mean([[task["initial_knn"] for task in run["drift"]] for run in groups[0].runs], 0)
     for axis, series in zip(axes[1][::-1], untrained.T[::-1], strict=False):
-        axis.plot([len(row) for row in groups[0].runs[0]["class_il"]["matrix"]], series, ":", color="grey")
+        axis.plot(groups[0].steps, series, ":", color="grey")
     axes[-1, 0].plot([], [], ":", color="grey", label=f"start of {groups[0].label}")
     for stage in range(stages):
         axes[0, stage].set_title(f"Tap {stage + 1}")

@@ -1,5 +1,8 @@
-"""The results in Boschini et al. (2022), as "FAA (FF)": Class-IL, then Task-IL. Memory 0 marks methods without one."""
+"""Published results, to show beside a scenario's."""
 
+from typing import Any
+
+# Those of Boschini et al. (2022), as "FAA (FF)": Class-IL, then Task-IL. Memory 0 marks methods without one.
 PUBLISHED: dict[tuple[str, str, int], tuple[str, str]] = {
     ("a", "joint", 0): ("92.89", "98.38"),
     ("a", "finetune", 0): ("19.76 (98.11)", "84.05 (17.75)"),
@@ -56,3 +59,42 @@ PUBLISHED: dict[tuple[str, str, int], tuple[str, str]] = {
     ("d", "twf", 500): ("43.56 (40.02)", "80.89 (10.12)"),
     ("d", "twf", 2000): ("56.15 (21.51)", "87.30 (3.12)"),
 }
+
+THIRD_PARTY = "‡"
+VIT_SCENARIOS = ("vit-cifar100", "vit-imagenet-r", "vit-cub")
+# The method, what a run must have in common with the figure, and "last (average incremental)" in each of those
+# scenarios. The first row that fits counts.
+ON_VIT: list[tuple[str, dict[str, Any], tuple[str | None, ...]]] = [
+    ("simplecil", {"framing": "whole"}, ("83.4‡", None, None)),
+    ("simplecil", {"tasks": 10}, ("81.28 (87.13)", "54.55", "86.77")),
+    ("simplecil", {"tasks": 20}, ("81.28 (87.57)", "54.55", "86.77")),
+    ("simplecil", {}, ("81.28", "54.55", "86.77")),
+    ("fecam", {}, ("85.7", "63.7", None)),
+    ("ranpac", {"tasks": 10, "adapter": False, "projections": 0}, ("87.0", None, None)),
+    ("ranpac", {"tasks": 10, "adapter": False}, ("89.0", "71.8", "88.7")),
+    ("ranpac", {"tasks": 10}, ("92.2", "77.9", "90.3")),
+    ("slca", {"tasks": 10}, ("91.53", "77.00", "84.71‡")),
+    ("l2p", {"tasks": 10}, ("83.83‡", "61.57‡", "62.21‡")),
+    ("dualprompt", {"tasks": 10}, ("86.51‡", "68.13‡", "66.00‡")),
+    ("coda-prompt", {"tasks": 10}, ("86.25‡", "75.45‡", "77.23‡")),
+    ("inflora", {"tasks": 10}, ("86.95", "75.97", "70.82‡")),
+]
+
+
+def _is_usual_stream(config: dict[str, Any]) -> bool:
+    return not (config.get("shots") or config.get("blurry"))
+
+
+def twf_paper(config: dict[str, Any]) -> tuple[str | None, str | None]:
+    key = (config["scenario"], config["method"])
+    found = PUBLISHED.get((*key, config["memory"])) or PUBLISHED.get((*key, 0))
+    return found if found and _is_usual_stream(config) else (None, None)
+
+
+def vit_papers(config: dict[str, Any]) -> str | None:
+    if config["scenario"] not in VIT_SCENARIOS or not _is_usual_stream(config):
+        return None
+    sizes = list(map(len, config["tasks"]))
+    facts = config | {"tasks": len(sizes) if max(sizes) - min(sizes) <= 1 else None}
+    rows = (cells for method, needs, cells in ON_VIT if method == config["method"] and needs.items() <= facts.items())
+    return next((cells[VIT_SCENARIOS.index(config["scenario"])] for cells in rows), None)

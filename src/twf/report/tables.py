@@ -1,111 +1,120 @@
-"""Runs grouped over seeds, as tables in the paper's layout."""
+"""Groups of runs as tables in the papers' layouts."""
 
 import csv
 import io
-import json
 import statistics
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from twf.data.sheets import spreadsheet_row
 from twf.report.cells import latex_cell, markdown_cell
-from twf.report.published import PUBLISHED
+from twf.report.groups import KINDS, Group, order_name
+from twf.report.published import THIRD_PARTY, twf_paper, vit_papers
 
-Result = dict[str, Any]
-KINDS = {"class_il": "Class-IL", "task_il": "Task-IL"}
-
-
-@dataclass
-class Group:
-    """Runs that differ only in their seed."""
-
-    label: str
-    runs: list[Result]
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return self.runs[0]["config"]
-
-    def spread(self, kind: str, metric: str) -> tuple[float | None, float | None]:
-        """Mean and standard deviation, where defined."""
-        values = [run[kind][metric] for run in self.runs if run[kind][metric] is not None]
-        return statistics.fmean(values) if values else None, statistics.stdev(values) if len(values) > 1 else None
-
-    def figure(self, kind: str, metric: str) -> str:
-        mean, deviation = self.spread(kind, metric)
-        return "–" if mean is None else f"{mean:z.1f}" + ("" if deviation is None else f" ± {deviation:.1f}")
-
-    def published(self) -> tuple[str, str]:
-        key = (self.config["scenario"], self.config["method"])
-        return PUBLISHED.get((*key, self.config["memory"])) or PUBLISHED.get((*key, 0), ("–", "–"))
-
-
-def _without_seed(run: Result) -> dict[str, Any]:
-    config = {key: value for key, value in run["config"].items() if key != "seed"}
-    return config | {"tasks": "/".join(str(len(task)) for task in config["tasks"])}  # a seed may shuffle the classes
-
-
-def group_runs(runs: list[Result]) -> list[Group]:
-    """Groups of one method are labelled with the settings that tell them apart."""
-    grouped = defaultdict(list)
-    for run in runs:
-        grouped[json.dumps(_without_seed(run), sort_keys=True)].append(run)
-    configs = [json.loads(key) for key in grouped]
-    groups = []
-    for config, members in zip(configs, grouped.values(), strict=True):
-        peers = [other for other in configs if other["method"] == config["method"]]
-        usual = {key: Counter(str(peer.get(key)) for peer in peers).most_common() for key in config}
-        told = [
-            f"{key}={str(value)[:24]}"
-            for key, value in config.items()
-            if len(usual[key]) > 1 and (str(value) != usual[key][0][0] or usual[key][0][1] == usual[key][1][1])
-        ]
-        groups.append(Group(" ".join([config["method"], *told]), members))
-    return groups
+BY_TASK = ("faa", "ff", "backward_transfer", "average_incremental")
+BY_IMAGE = ("last_by_image", "average_incremental_by_image", "drop_by_image")
 
 
 class Table(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
+    notes: list[str]
 
     def markdown(self) -> str:
         lines = [list(map(markdown_cell, row)) for row in (self.headings, *self.rows)]
         lines.insert(1, ["---", *["---:"] * (len(self.headings) - 1)])
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        notes = [f"\n{markdown_cell(note)}\n" for note in self.notes]
+        return "".join([*(f"| {' | '.join(line)} |\n" for line in lines), *notes])
 
     def latex(self) -> str:
         head, *body = (" & ".join(map(latex_cell, row)) + r" \\" for row in (self.headings, *self.rows))
         begin = rf"\begin{{tabular}}{{l{'r' * (len(self.headings) - 1)}}}"
-        return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+        notes = [f"% {' '.join(latex_cell(note).split())}" for note in self.notes]
+        return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", *notes, ""])
+
+
+def _cells(group: Group) -> dict[str, str | None]:
+    """By heading. A column in which all are None is left out."""
+    config = group.config
+    return {
+        "Method": group.label,
+        **{
+            f"{name} FAA (FF)": f"{group.figure(kind, 'faa')} ({group.figure(kind, 'ff')})"
+            for kind, name in KINDS.items()
+        },
+        **{f"Paper: {name}": cell for name, cell in zip(KINDS.values(), twf_paper(config), strict=True)},
+        "Average, tasks": group.figure("class_il", "average_incremental"),
+        "Last, images": group.figure("class_il", "last_by_image"),
+        "Average, images": group.figure("class_il", "average_incremental_by_image"),
+        "Drop": group.figure("class_il", "drop_by_image") if config.get("shots") else None,
+        "Published last (average)": vit_papers(config),
+        "Seeds": _seeds(group),
+        "Seconds": f"{statistics.fmean(run['seconds'] for run in group.runs):.0f}",
+    }
+
+
+def _seeds(group: Group) -> str:
+    """Of each order."""
+    fewest, most = (choose(map(len, group.orders)) for choose in (min, max))
+    return str(most) if fewest == most else f"{fewest} to {most}"
+
+
+def _model(config: dict[str, Any]) -> str:
+    start = f"weights {config['weights'][:12]}" if config["weights"] else None
+    start = start or ("pretrained" if config["pretrained"] else "random weights")
+    return f"{config['backbone']} ({start}) at {config['image_size']} px"
+
+
+def _conditions(config: dict[str, Any]) -> str:
+    facts = [_model(config), config["precision"], f"code {config['code']}"]
+    facts += ["scored on a fifth of train"] * config["validation"]
+    facts += [f"only {config['per_class']} image(s) a class"] if config["per_class"] else []
+    if overrides := config.get("overrides"):
+        facts.append(f"unlike scenario {config['scenario']} in {', '.join(overrides)}")
+    return "; ".join(facts)
 
 
 def summary_table(groups: list[Group]) -> Table:
-    compared = any(group.config["scenario"] for group in groups)
-    headings = ["Method", *(f"{name} FAA (FF)" for name in KINDS.values())]
-    headings += [f"Paper: {name}" for name in KINDS.values() if compared]
-    rows = [
-        [
-            group.label,
-            *(f"{group.figure(kind, 'faa')} ({group.figure(kind, 'ff')})" for kind in KINDS),
-            *(group.published() if compared else ()),
-            str(len(group.runs)),
-            f"{statistics.fmean(run['seconds'] for run in group.runs):.0f}",
-        ]
-        for group in groups
-    ]
-    return Table([*headings, "Seeds", "Seconds"], rows)
+    cells = list(map(_cells, groups))
+    headings = [heading for heading in (cells[0] if cells else ()) if any(row[heading] for row in cells)]
+    families: dict[str, dict[str, None]] = defaultdict(dict)
+    for group in groups:
+        families[_conditions(group.config)][group.family] = None
+    notes = [f"{', '.join(names)}: {conditions}." for conditions, names in families.items()]
+    if any(len(group.orders) > 1 for group in groups):
+        notes.append("± is over the seeds of one order; in a mean of orders, over the orders.")
+    if any(THIRD_PARTY in (vit_papers(group.config) or "") for group in groups):
+        notes.append(f"{THIRD_PARTY} A third party's figure, not the authors'.")
+    return Table(headings, [[row[heading] or "–" for heading in headings] for row in cells], notes)
+
+
+def _numbers(group: Group, metrics: tuple[str, ...]) -> dict[str, float | None]:
+    return {
+        f"{kind}_{metric}{suffix}": value
+        for kind in KINDS
+        for metric in metrics
+        for suffix, value in zip(("", "_sd"), group.spread(kind, metric), strict=True)
+    }
 
 
 def summary_csv(groups: list[Group]) -> str:
     """Plain numbers, one to a cell."""
-    metrics = [(kind, metric) for kind in KINDS for metric in ("faa", "ff", "backward_transfer", "average_incremental")]
+    rows = [
+        {
+            "method": group.label,
+            "seeds": min(map(len, group.orders)),
+            **_numbers(group, BY_TASK),
+            **{f"paper_{kind}": cell for kind, cell in zip(KINDS, twf_paper(group.config), strict=True)},
+            **_numbers(group, BY_IMAGE),
+            "published": vit_papers(group.config),
+            "order": " ".join(order_name(runs[0]["config"]) for runs in group.orders),
+            "orders": len(group.orders),
+            "model": _model(group.config),
+        }
+        for group in groups
+    ]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    figures = [f"{kind}_{metric}{suffix}" for kind, metric in metrics for suffix in ("", "_sd")]
-    writer.writerow(["method", "seeds", *figures, *(f"paper_{kind}" for kind in KINDS)])
-    for group in groups:
-        values = [value for kind, metric in metrics for value in group.spread(kind, metric)]
-        paper = [cell.replace("–", "") for cell in group.published()]
-        writer.writerow(spreadsheet_row([group.label, len(group.runs), *values, *paper]))
+    writer.writerow(rows[0])
+    writer.writerows(spreadsheet_row(row.values()) for row in rows)
     return text.getvalue()

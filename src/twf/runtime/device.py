@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
@@ -23,6 +24,10 @@ class Runtime:
     def autocast(self) -> torch.autocast:
         # The weight cache cannot be captured in a CUDA graph.
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16, cache_enabled=False)
+
+    def own_randomness(self) -> AbstractContextManager[None]:
+        """Seeding must not disturb the caller's random numbers."""
+        return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
 
     def release_memory(self) -> None:
         """Hand freed memory back between phases, whose temporaries differ in size and would not reuse it."""

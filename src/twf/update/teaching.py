@@ -119,5 +119,7 @@ class Teacher:
 
 
 def _equal(first: nn.Module, second: nn.Module) -> bool:
+    if first is second:
+        return True
     these, those = first.state_dict(), second.state_dict()
     return these.keys() == those.keys() and all(torch.equal(these[name], those[name]) for name in these)

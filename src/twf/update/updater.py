@@ -37,6 +37,7 @@ class Updater:
     runtime: Runtime
     progress: Progress
     checkpoint: Checkpoint
+    reviews: bool = True  # look for alarms and suspect labels
 
     def run(
         self, old: Model, images: Images, validation: Images | None, max_drop: float | None
@@ -77,7 +78,7 @@ class Updater:
             knowledge.recount()
             comparison = checkup.compare(before, after, probes)
             keep_features(old.knowledge, knowledge, probes, before, after)
-            alarms, suspects = review(old, model, intake.training, probes, before, fix)
+            alarms, suspects = review(old, model, intake.training, probes, before, fix) if self.reviews else ([], [])
             note_doubts(knowledge, images.ids if fix else intake.revoked.ids, suspects)
 
         state.updates += 1
