@@ -96,7 +96,7 @@ class Settings(Options):
     momentum: float = Field(0, ge=0, lt=1)
     weight_decay: Weight = 0
     clip: Weight = 0
-    schedule: Literal["decay", "constant", "steps", "cosine"] = "decay"
+    schedule: Literal["decay", "constant", "steps", "cosine", "epoch-cosine", "slow-cosine"] = "decay"
     warm_up: float = Field(0, ge=0, le=1)
     milestones: Annotated[tuple[float, ...], SLASHED] = (0.7, 0.9)
     milestone_factor: Positive = 0.1
@@ -105,7 +105,13 @@ class Settings(Options):
 
     shift: float = Field(0.125, ge=0, le=0.5)
     zoom: float = Field(1, ge=1, le=4)
+    crop_area: Share = 1  # the least that a random resized crop keeps; 1 is off
+    brightness: float = Field(0, ge=0, le=1)
     flip: bool = False
+
+    @property
+    def augments(self) -> bool:
+        return bool(self.shift or self.zoom > 1 or self.crop_area < 1 or self.brightness or self.flip)
 
     def steps_per_epoch(self, images: int) -> int:
         return math.ceil(images / self.batch_size)

@@ -49,4 +49,14 @@ def test_herding_keeps_the_running_mean_near_the_class_mean():
 
 @pytest.mark.parametrize(("schedule", "wanted"), [("decay", [1, 1, 0.5, 0.1]), ("steps", [1, 1, 0.1, 0.01])])
 def test_schedules(schedule, wanted):
-    assert [rate_factor(step, 100, Settings(schedule=schedule)) for step in (0, 50, 75, 95)] == pytest.approx(wanted)
+    assert [rate_factor(step, 100, 4, Settings(schedule=schedule)) for step in (0, 50, 75, 95)] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "wanted"),
+    [("epoch-cosine", [1, 0.85355, 0.5, 0.14645]), ("slow-cosine", [1, 0.86863, 0.50904, 0.01571])],
+)
+def test_schedules_that_step_by_epoch(schedule, wanted):
+    factors = [rate_factor(step, 12, 4, Settings(schedule=schedule)) for step in range(12)]
+    assert factors == pytest.approx(np.repeat(wanted, 3), abs=1e-5)
+    assert rate_factor(2, 3, 1, Settings(schedule=schedule)) == 1

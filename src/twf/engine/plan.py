@@ -13,7 +13,7 @@ from twf.settings import Settings
 
 class Plan(NamedTuple):
     rows: np.ndarray  # step × (new, slot, draws...) × batch; slot −1 writes nothing
-    moves: np.ndarray  # step × (new, draws...) × view × batch × 4
+    moves: np.ndarray  # step × (new, draws...) × view × batch × move
     replays: np.ndarray  # step: whether the memory holds anything by then
     held: int  # the memory's rows after the epoch
     offered: int
@@ -56,17 +56,21 @@ def drawn_rows(images: int, held: int, update: int, feed: Feed, settings: Settin
     return np.flatnonzero(drawn)
 
 
-def rate_factor(step: int, steps: int, settings: Settings) -> float:
+def rate_factor(step: int, steps: int, epochs: int, settings: Settings) -> float:
     """The share of the full learning rate. Schedules restart with each update."""
-    return min(1, (step + 1) / max(1, settings.warm_up * steps)) * _scheduled(step, steps, settings)
+    return min(1, (step + 1) / max(1, settings.warm_up * steps)) * _scheduled(step, steps, epochs, settings)
 
 
-def _scheduled(step: int, steps: int, settings: Settings) -> float:
-    done = step / steps
+def _scheduled(step: int, steps: int, epochs: int, settings: Settings) -> float:
+    done, epoch = step / steps, step * epochs // steps
     if settings.schedule == "decay":
         return min(1, 2 * (1 - done))
     if settings.schedule == "steps":
         return settings.milestone_factor ** sum(done >= milestone for milestone in settings.milestones)
     if settings.schedule == "cosine":
         return min(1, 10 * (step + 1) / steps) * (1 + math.cos(math.pi * done)) / 2
+    if settings.schedule == "epoch-cosine":
+        return (1 + math.cos(math.pi * epoch / epochs)) / 2
+    if settings.schedule == "slow-cosine":
+        return math.cos(0.495 * math.pi * epoch / max(1, epochs - 1))
     return 1

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twf.data.augment import move_images
+from twf.data.augment import move_images, move_width
 from twf.data.images import Images
 from twf.engine.plan import drawn_rows
 from twf.methods.base import Batch, Method, Task
@@ -29,7 +29,7 @@ class Source:
         self.labels, self.ids = (torch.from_numpy(column).to(device) for column in (data.labels, data.ids))
         self.task = torch.full((settings.batch_size,), task.number, device=device)
         self.rows = torch.zeros(2 + feed.draws, settings.batch_size, dtype=torch.int64, device=device)
-        self.moves = torch.zeros(1 + feed.draws, feed.views, settings.batch_size, 4, device=device)
+        self.moves = torch.zeros(1 + feed.draws, feed.views, settings.batch_size, move_width(settings), device=device)
 
     def load(self, planned: np.ndarray, rows: Tensor, moves: Tensor) -> None:
         """`planned` is `rows` on the host."""
@@ -120,7 +120,7 @@ class TrunkSource(Source):
 def open_source(method: Method, task: Task, data: Images, trunk: Cache) -> Source:
     """A reservoir changes on the device, where the cache cannot follow it."""
     settings, feed = method.settings, method.feed
-    varies = settings.shift or settings.zoom > 1 or settings.flip or feed.views > 1 or feed.memory == "reservoir"
+    varies = settings.augments or feed.views > 1 or feed.memory == "reservoir"
     return PixelSource(method, task, data) if feed.pixels or varies else TrunkSource(method, task, data, trunk)
 
 

@@ -50,7 +50,7 @@ def _run_epochs(step: TrainingStep, task: Task, checkpoint: Checkpoint) -> None:
             rows, moves = (torch.from_numpy(table).to(runtime.device) for table in (plan.rows, plan.moves))
             for index in range(steps):
                 source.load(plan.rows[index], rows[index], moves[index])
-                step.set_rates(rate_factor(epoch * steps + index, epochs * steps, settings))
+                step.set_rates(rate_factor(epoch * steps + index, epochs * steps, epochs, settings))
                 runners[bool(plan.replays[index])]()
                 advance(1)
             held, offered = plan.held, plan.offered
