@@ -15,7 +15,9 @@ from twf.nn.bodies import Body, split
 from twf.nn.colours import BINS, COLOURS, colour_shares
 from twf.nn.convolution import speed_up_convolutions
 from twf.nn.frozen import frozen_copy
+from twf.nn.prompts import PROMPTS
 from twf.nn.tokens import brief_outputs, patch_mean, reads_class_token
+from twf.nn.transformer import is_block, is_plain_vit
 from twf.runtime.device import memory_format
 from twf.settings import Settings
 
@@ -52,6 +54,8 @@ class Net(nn.Module):
         self._fast_copies: dict[torch.dtype, list[Any]] = {}  # of the trunk and the sibling
         self.trunk, self.student = split(backbone, settings.trained_stages, self.inner_size, measure)
         self.trunk.requires_grad_(False)
+        # Asked before any adaptation hides the answers.
+        self.is_plain_vit, self.has_class_token = is_plain_vit(self.student), reads_class_token(self.student)
         speed_up_convolutions(self.student)
         self.sibling: Body | None = copy.deepcopy(self.student).requires_grad_(False) if sibling else None
         self.place(self.mean.device).eval()
@@ -77,19 +81,25 @@ class Net(nn.Module):
         self.current = torch.zeros_like(self.seen).index_fill(0, torch.from_numpy(current).to(device), True)
 
     def adapt(self, kind: str, layers: str, **options: float) -> None:
-        """Wrap the student's layers whose names end with `layers`, unless an earlier update did the same."""
+        """Wrap the student's layers whose names end with `layers`, unless an earlier update did the same.
+
+        A ViT's blocks, which have only numbers, answer to "block", and the whole to "student".
+        """
         record = {"kind": kind, "layers": layers, **options}
         if record in self.adaptations:
             return
-        found = [name for name, _ in self.student.named_modules() if name.endswith(f".{layers}")]
+        parts = dict(self.student.named_modules(prefix="student"))
+        found = [
+            name for name in parts if f".{name}".endswith(f".{layers}") or (layers == "block" and is_block(parts[name]))
+        ]
         try:
-            wrapped = {name: ADAPTATIONS[kind](self.student.get_submodule(name), **options) for name in found}
+            wrapped = {name: (ADAPTATIONS | PROMPTS)[kind](parts[name], **options) for name in found}
         except (KeyError, AttributeError, TypeError):
             wrapped = {}
         if not wrapped:
             raise SettingsError(f"the trained stages have no layers '{layers}' that take {kind} with {options}")
         for name, module in wrapped.items():
-            self.student.set_submodule(name, module.to(self.mean.device).eval())
+            self.set_submodule(name, module.to(self.mean.device).eval())
         self.adaptations.append(record)
 
     def added_parameters(self) -> list[nn.Parameter]:
@@ -125,7 +135,7 @@ class Net(nn.Module):
         stage = self.tap_shapes[-2:][0][0]
         widths = {"features": self.width, "logits": len(self.head.bias), "sidedness": stage}
         widths["previous"] = stage if len(self.tap_shapes) > 1 else 0
-        widths["patches"] = self.width if reads_class_token(self.student) else 0
+        widths["patches"] = self.width if self.has_class_token else 0
         whose, _, what = name.partition(".")
         if whose not in ("student", "sibling") or what not in widths or name == "sibling.logits":
             kinds = ", ".join(widths)
