@@ -22,6 +22,11 @@ TINY |= {"device": "cpu"}
 TINY_FLAGS = ["--backbone", "test_resnet", "--set", "pretrained=false", "--image-size", "32", "--batch-size", "8"]
 TINY_FLAGS += ["--device", "cpu"]
 VIT = {"backbone": "test_vit", "trained_stages": 2, "precision": "float32"}  # this one has a frozen trunk
+NEED_A_VIT = ("l2p", "dualprompt", "coda-prompt", "inflora")
+NEED_TWO_CLASSES = ("slca", *NEED_A_VIT)
+TRAIN_NOTHING = ("frozen", "simplecil", "fecam")
+SUITED = {method: {"backbone": "test_vit"} for method in NEED_A_VIT}
+SUITED["ranpac"] = {"backbone": "test_vit", "projections": 300}
 
 
 class Speck(nn.Sequential):
@@ -80,7 +85,7 @@ def write_splits(root, names, train=10, test=4):
 
 
 def learner(method="twf-plus", **options):
-    return twf.Learner(method, **TINY | options)
+    return twf.Learner(method, **TINY | SUITED.get(method, {}) | options)
 
 
 def taught(*tasks, method="twf-plus", count=12, **options):

@@ -3,7 +3,7 @@ from unittest.mock import MagicMock
 
 import pytest
 import torch
-from helpers import differences, taught
+from helpers import TRAIN_NOTHING, differences, taught
 from own_methods import Cached
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -46,7 +46,8 @@ class RecordedGraph(TorchDispatchMode):
 @pytest.mark.parametrize(
     ("method", "options"),
     [
-        *((name, {}) for name in METHODS if name != "frozen"),
+        *((name, {}) for name in METHODS if name not in TRAIN_NOTHING),
+        ("coda-prompt", {"orthogonality": 0.1}),
         ("twf-plus", {"optimizer": "adamw", "full_rate_loss": 5, "resident": False}),
         (Cached, {"backbone": "test_vit", "kind": "low-rank", "shift": 0}),
     ],
@@ -66,4 +67,4 @@ def test_a_replayed_graph_trains_as_eager_steps_do(method, options, monkeypatch)
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(RecordedGraph, "replays", 0)
     assert differences(eager, taught("ab", "cd", method=method, epochs=3, precision="float32", **options)) == []
-    assert RecordedGraph.replays >= 8
+    assert RecordedGraph.replays >= (4 if method == "ranpac" else 8)  # it trains only once

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torchgen
 import yaml
-from helpers import labelled, learner
+from helpers import SUITED, TRAIN_NOTHING, labelled, learner
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -110,7 +110,10 @@ def test_mps_can_run_an_update_and_a_prediction(method, options, as_on_a_mac):
         for names in ("ab", "cd"):
             student.learn(labelled(names, 5))
         student.predict(labelled("a", 2)[0])
-    assert "convolution" in recorded.names and ("convolution_backward" in recorded.names or method == "frozen")
+    assert "convolution" in recorded.names and ("convolution_backward" in recorded.names) != (
+        method in (*TRAIN_NOTHING, *SUITED)
+    )
+    assert any("backward" in name for name in recorded.names) != (method in TRAIN_NOTHING)
     # Attention picks its kernel by device.
     assert [name for name in recorded.names if "_for_cpu" not in name and not runs_on_mps(name)] == []
     assert recorded.float64 == set()

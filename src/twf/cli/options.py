@@ -11,7 +11,9 @@ ModelDirectory = Annotated[Path, Argument(metavar="MODEL", help="The model's dir
 Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, a zip, a CSV or TSV manifest, or Parquet.")]
 Backbone = Annotated[str | None, Option(metavar="NAME", help="A timm name, cifar-resnet18, or module:function.")]
 OwnBackbone = Annotated[str | None, Option(metavar="NAME", help="Only for a model whose backbone is your own code.")]
-Readout = Annotated[str | None, Option(metavar="NAME", help="gaussian, head, nearest, or module:Class.")]
+Readout = Annotated[
+    str | None, Option(metavar="NAME", help="gaussian, head, nearest, another by name, or module:Class.")
+]
 OwnReadout = Annotated[str | None, Option(metavar="NAME", help="Only for a model whose readout is your own code.")]
 Weights = Annotated[Path | None, Option(metavar="FILE", help="Start the backbone from this checkpoint.")]
 ImageSize = Annotated[int | None, Option(metavar="PX", min=8, help="The side of the square that the network sees.")]

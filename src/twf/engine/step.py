@@ -50,6 +50,8 @@ class TrainingStep:
         self.groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         self.backbone = [parameter for parameter in objective.net.student.parameters() if parameter.requires_grad]
         self.paced = [group["lr"] for group in self.groups if set(group["params"]) <= set(self.backbone)]
+        asked = (parameter for group in groups if group.clipped for parameter in group.parameters)
+        self.clipped = list(dict.fromkeys([*self.backbone, *asked]))
         self.totals: dict[str, Tensor] = {}
 
     def set_rates(self, factor: float) -> None:
@@ -61,8 +63,8 @@ class TrainingStep:
         with self.runtime.autocast():
             loss, step = self.forward(new, old)
         loss.backward()
-        if self.clip and self.backbone:
-            nn.utils.clip_grad_norm_(self.backbone, self.clip)
+        if self.clip and self.clipped:
+            nn.utils.clip_grad_norm_(self.clipped, self.clip)
         if step.pace is not None:
             self.runtime.ranks.average(step.pace)
             for rate in self.paced:

@@ -25,4 +25,13 @@ METHODS = Registry(
     twf="twf.method:TwF",
     frozen="plain:Frozen",
     twf_plus="twf.plus:TwFPlus",
+    # Later methods, made for a pretrained ViT.
+    simplecil="simplecil:SimpleCIL",
+    fecam="fecam:FeCAM",
+    ranpac="ranpac:RanPAC",
+    slca="slca:SLCA",
+    l2p="l2p:L2P",
+    dualprompt="dualprompt:DualPrompt",
+    coda_prompt="coda_prompt:CodaPrompt",
+    inflora="inflora:InfLoRA",
 )

@@ -54,6 +54,7 @@ class Group(NamedTuple):
     parameters: Iterable[nn.Parameter]
     lr: float
     plain_sgd: bool = False  # whatever the optimiser, and without momentum or decay
+    clipped: bool = False  # counts towards `clip`, as the student's weights always do
 
 
 def trainable(group: Group) -> list[nn.Parameter]:
@@ -74,6 +75,7 @@ class Task:
     features: Callable[[Images], Tensor]  # pooled, before training, computed once for all who ask
     runtime: Runtime
     progress: Progress
+    first_new: int  # the slots from here on are of classes that were not known
 
     def frozen_net(self) -> Net:
         """A fast copy of the net as it is now."""

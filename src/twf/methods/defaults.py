@@ -13,6 +13,8 @@ DEEP_AND_GENTLE |= {"batch_size": 16, "shift": 0, "kept_patches": 0.35, "beta": 
 FULL_FINE_TUNE = {"trained_stages": 0, "epochs": 10, "schedule": "cosine", "lr": 2e-5, "head_lr": 1e-3}
 FULL_FINE_TUNE |= {"weight_decay": 0.05, "shift": 0, "zoom": 1.4}
 ONE_NETWORK = {"blocks": "student.features/student.patches/student.sidedness/image.colours", "shrinkage": 0.3}
+MOMENTUM_SGD = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 5e-4}
+RANDOM_CROPS = {"shift": 0, "crop_area": 0.05, "flip": True}
 
 # Who it is for, the backbone's kinds or name, and the settings. Later rows win. The plain defaults, in
 # `Settings`, suit a ResNet under SGD, as in the paper.
@@ -35,6 +37,23 @@ TABLE: list[tuple[str, str, dict[str, Any]]] = [
     ("twf-plus", f"pretrained {DEFAULT_BACKBONE}", {"memory": 3000, "stored_quality": 90}),  # the bytes of 500 exact
     ("twf-plus frozen", f"pretrained {DEFAULT_BACKBONE}", ONE_NETWORK),
     ("joint", f"pretrained {DEFAULT_BACKBONE}", FULL_FINE_TUNE),
+    # As published for ViT-B/16 on CIFAR-100 in ten tasks.
+    ("simplecil fecam ranpac slca l2p dualprompt coda-prompt inflora", "", {"memory": 0}),
+    ("ranpac slca l2p dualprompt coda-prompt inflora", "", {"trained_stages": 0, "epochs": 20, **RANDOM_CROPS}),
+    ("ranpac slca", "", MOMENTUM_SGD),
+    ("l2p dualprompt", "", {"epochs": 5, "schedule": "constant", "clip": 1}),
+    ("slca coda-prompt inflora", "", {"batch_size": 128, "crop_area": 0.08}),
+    ("simplecil", "", {"readout": "prototypes"}),
+    ("fecam", "", {"readout": "mahalanobis"}),
+    ("ranpac", "", {"readout": "random-ridge", "batch_size": 48}),
+    ("ranpac", "", {"lr": 0.01, "head_lr": 0.01, "schedule": "epoch-cosine"}),
+    ("slca", "", {"readout": "aligned", "brightness": 63 / 255}),
+    ("slca", "", {"lr": 1e-4, "head_lr": 0.01, "schedule": "steps", "milestones": (0.9,)}),
+    ("slca", f"pretrained {DEFAULT_BACKBONE}", {"lr": 1e-6, "head_lr": 1e-3}),  # SGD overshoots at those rates
+    ("l2p", "", {"lr": 0.001875, "head_lr": 0.001875, "batch_size": 16}),
+    ("dualprompt", "", {"lr": 0.0028125, "head_lr": 0.0028125, "batch_size": 24}),
+    ("coda-prompt", "", {"lr": 1e-3, "head_lr": 1e-3, "schedule": "slow-cosine"}),
+    ("inflora", "", {"lr": 5e-4, "head_lr": 5e-4, "schedule": "slow-cosine"}),
     ("all", DEFAULT_BACKBONE, {"image_size": DEFAULT_IMAGE_SIZE}),
     ("all", "vit_small_patch16_224.augreg_in21k", {"image_size": 160}),
     ("all", "random", {"trained_stages": 0}),

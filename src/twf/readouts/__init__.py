@@ -6,4 +6,14 @@ from twf.settings import Options
 
 __all__ = ["READOUTS", "Lesson", "Options", "Readout"]
 
-READOUTS = Registry("readout", Readout, head="head:Head", nearest="nearest:NearestMean", gaussian="gaussian:Gaussian")
+READOUTS = Registry(
+    "readout",
+    Readout,
+    head="head:Head",
+    nearest="nearest:NearestMean",
+    gaussian="gaussian:Gaussian",
+    prototypes="nearest:Prototypes",
+    mahalanobis="mahalanobis:Mahalanobis",
+    random_ridge="random_ridge:RandomRidge",
+    aligned="aligned:AlignedHead",
+)

@@ -1,6 +1,6 @@
 """What a readout is: the way from named blocks of features to class scores and a novelty score."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -27,6 +27,8 @@ class Lesson:
     new_memory: Images
     classes: int
     witnesses: Images  # a bounded, balanced part of `old_memory`
+    head: Mapping[str, Tensor]  # the `weight` and `bias` of the network's, not to be changed
+    seed: int  # of this update, the same in all processes
     typical: bool = True  # false in a fix, whose images were picked for being answered wrongly
 
 

@@ -1,6 +1,6 @@
-"""The nearest mean of a class's stored images, on unit-length features."""
+"""The nearest mean of a class, by cosine."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -8,12 +8,15 @@ from torch.nn import functional
 
 from twf.nn.net import Blocks
 from twf.readouts.base import Lesson, Readout
+from twf.readouts.moments import Moments, signed_chunks
 
 SHARPNESS = 20
 
 
 class NearestMean(Readout):
-    needs_stored_images = True
+    """Of its stored images, on unit-length features."""
+
+    needs_stored_images: ClassVar[bool] = True
     means: Tensor
 
     def __init__(self, config: Any) -> None:
@@ -33,3 +36,19 @@ class NearestMean(Readout):
 
     def erase(self, slots: list[int]) -> None:
         self.means[slots] = 0
+
+
+class Prototypes(NearestMean):
+    """Of all its images, on the features as they were when each was learned."""
+
+    needs_stored_images = False
+
+    def learn(self, lesson: Lesson) -> None:
+        moments = Moments(self.sums, lesson.classes)
+        for chunk in signed_chunks(lesson):
+            moments.add(*chunk)
+        self.means = functional.normalize(moments.means)
+
+    def erase(self, slots: list[int]) -> None:
+        super().erase(slots)
+        Moments(self.sums).erase(slots)

@@ -31,22 +31,23 @@ class Teacher:
     progress: Progress
     checkpoint: Checkpoint
 
-    def _open(self, model: Model) -> None:
-        """Seed the update, and bring the memory down to its capacity."""
+    def _open(self, model: Model) -> int:
+        """Seed the update, and bring the memory down to its capacity. Returns the seed."""
         settings, kind, knowledge = self.recipe.settings, self.recipe.method.feed.memory, model.knowledge
         rng = np.random.default_rng([settings.seed, knowledge.state.updates, 0])
-        torch.manual_seed(int(rng.integers(2**62)))
+        torch.manual_seed(seed := int(rng.integers(2**62)))
         if kind != "all":
             knowledge.memory.shrink(settings.memory, kind == "chosen", rng, knowledge.readout.pins.ids)
+        return seed
 
     def fix(self, model: Model, intake: Intake, features: Features) -> Features:
         settings, kind, data = self.recipe.settings, self.recipe.method.feed.memory, intake.training
         knowledge, state = model.knowledge, model.knowledge.state
         memory, readout, pins = knowledge.memory, knowledge.readout, knowledge.readout.pins
         old_memory, witnesses = memory.images(), knowledge.witnesses()
-        self._open(model)
+        seed = self._open(model)
         model.net.open_task(state.slots, np.unique(data.labels), settings.reserve_classes)
-        stored = (old_memory, memory.images(), len(state.slots), witnesses)
+        stored = (old_memory, memory.images(), len(state.slots), witnesses, _head(model), seed)
         readout.learn(Lesson(features, features, False, intake.fresh, intake.revoked, *stored, typical=False))
         readout.pin(pins)
         # The copies of a stored image are relabelled by now. For the other pins, only their features can tell.
@@ -65,7 +66,7 @@ class Teacher:
         memory, slots, number = knowledge.memory, knowledge.state.slots, knowledge.state.updates
         readout, pins = knowledge.readout, knowledge.readout.pins
         old_memory, witnesses, restarts = memory.images(), knowledge.witnesses(), feed.restarts and len(data) > 0
-        self._open(model)
+        seed = self._open(model)
         if restarts and net.sibling is not None:
             net.student, net.adaptations = copy.deepcopy(net.sibling).requires_grad_(True), []
             net.head.clear()
@@ -75,9 +76,9 @@ class Teacher:
         method, moved = self.recipe.restored_method(model), False
         if len(data):
             memory.widen(method.columns(net))
-            returning = bool(data.labels.min() < len(old.knowledge.state.slots))
-            shown = knowledge.witnesses()
-            task = Task(number, net, data, memory, shown, returning, before.pooled, self.runtime, self.progress)
+            shown, known = knowledge.witnesses(), len(old.knowledge.state.slots)
+            returning = bool(data.labels.min() < known)
+            task = Task(number, net, data, memory, shown, returning, before.pooled, self.runtime, self.progress, known)
             moved = self._train(method, task, before.trunk, pins.ids)
         knowledge.method_state = {name: value.cpu() for name, value in method.state_dict().items()}
         knowledge.state.adaptations = net.adaptations
@@ -91,7 +92,7 @@ class Teacher:
             after(memory.images().select(cheap).join(knowledge.holdout.images()))
         if restarts:
             readout.sums, fresh, revoked = {}, memory.images(), revoked.select(slice(0))
-        stored = (old_memory, memory.images(), len(slots), witnesses)
+        stored = (old_memory, memory.images(), len(slots), witnesses, _head(model), seed)
         readout.learn(Lesson(after, before if moved else after, moved, fresh, revoked, *stored))
         if len(pins.ids):
             readout.pin(pins if alike else refreshed(pins, memory.images(), after))
@@ -116,6 +117,10 @@ class Teacher:
         if groups and not task.over(net, data.select(slice(8))).isfinite().all():  # huge weights are finite too
             raise TrainingError("the network's outputs are not finite; the model is unchanged. Try a lower `lr`")
         return not set(net.student.parameters()).isdisjoint(each for group in groups for each in group.parameters)
+
+
+def _head(model: Model) -> dict[str, Tensor]:
+    return {name: value.cpu() for name, value in model.net.head.state_dict().items()}
 
 
 def _equal(first: nn.Module, second: nn.Module) -> bool:
