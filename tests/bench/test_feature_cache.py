@@ -52,7 +52,16 @@ def bench(tmp_path, data, monkeypatch):
     return call
 
 
-@pytest.mark.parametrize("options", [{}, {"blocks": "sibling.previous/student.patches/image.colours"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"blocks": "sibling.previous/student.patches/image.colours"},
+        {"methods": "simplecil"},
+        {"methods": "fecam"},
+        {"methods": "ranpac", "adapter": False, "projections": 64},
+    ],
+)
 def test_cached_features_give_what_a_learner_gives(bench, monkeypatch, options):
     data = {"train": labelled("abcd", 6), "test": (pictures("x", 12), list("abcd") * 3)}  # a toss-up shows any change
     (cached,) = bench(data=data, **options)
@@ -62,12 +71,13 @@ def test_cached_features_give_what_a_learner_gives(bench, monkeypatch, options):
     assert cached == plain | {"calibration_error": pytest.approx(plain["calibration_error"], abs=0.01)}
 
 
-def test_one_pass_serves_every_order_readout_and_subset(bench):
+def test_one_pass_serves_every_order_method_and_subset(bench):
     first = bench(order=[1, 2, 3])
     assert bench.work == {"passed": 32, "decoded": 32, "forked": 0}
     assert bench(order=[1, 2, 3]) == first and not any(bench.work.values())
     bench(blocks="student.patches/image.colours", trained_stages=0, tasks="2+1", shots=2)
     bench(validation=True)
+    bench(["simplecil", "fecam", "ranpac"], grid={"adapter": [False], "projections": [64]})
     assert not any(bench.work.values())
     bench(per_class=2)
     assert not bench.work["passed"]

@@ -5,15 +5,18 @@ import huggingface_hub
 import numpy as np
 import pytest
 import scipy.io
-from helpers import pictures, write_classes, write_splits
+from helpers import Speck, pictures, write_classes, write_splits
 from PIL import Image
 
 import twf
 from twf.bench.datasets import DATA_SETS
+from twf.bench.scenarios import find_scenario
 from twf.data.decode import View
 from twf.data.images import collect
 from twf.errors import DataError
+from twf.methods import METHODS
 from twf.report.groups import group_runs
+from twf.report.published import VIT_SCENARIOS
 from twf.report.tables import summary_table
 
 NAMES = [f"{number:03}.name" for number in range(1, 11)]
@@ -117,3 +120,26 @@ def test_pretrained_weights_are_what_a_learner_starts_from(tmp_path):
     student = twf.Learner("twf", "test_resnet", out, **options)
     student.learn(data)
     assert all(value.equal(wanted[name]) for name, value in student.model.net.sibling.state_dict().items())
+
+
+@pytest.mark.parametrize("scenario", VIT_SCENARIOS)
+def test_every_method_takes_its_vit_preset(scenario):
+    presets = {method: find_scenario(scenario).settings(method) for method in METHODS}
+    got = {method: twf.Learner(method, **presets[method]).recipe().settings for method in METHODS}
+    assert {each.image_size for each in got.values()} == {224}
+    assert [method for method, each in got.items() if each.pixel_std != (1, 1, 1)] == ["slca"]
+    assert (got["l2p"].backbone, got["l2p"].framing) == ("vit_base_patch16_224.orig_in21k", "crop")
+    assert got["ranpac"].framing == ("whole" if scenario == "vit-cifar100" else "crop")
+
+
+def test_a_vit_scenario_shows_the_published_figure_that_fits_and_what_was_overridden(root, tmp_path):
+    small = {"backbone": Speck, "image_size": 8, "device": "cpu"}
+    grid = {"simplecil.framing": ["crop", "whole"], "adapter": [False], "projections": [16]}
+    runs = twf.benchmark(root, tmp_path, ["simplecil", "ranpac", "frozen"], scenario="vit-cifar100", grid=grid, **small)
+    assert runs[0]["config"]["tasks"][:2] == [[NAMES[4]], [NAMES[2]]]
+    table = summary_table(group_runs(runs))
+    column = table.headings.index("Published last (average)")
+    assert [row[column] for row in table.rows] == ["81.28 (87.13)", "83.4‡", "89.0", "–"]
+    assert table.notes[1].endswith("unlike scenario vit-cifar100 in backbone, framing, image_size.")
+    with pytest.raises(DataError, match="train/ and test/ class folders"):
+        twf.benchmark(root, tmp_path, "frozen", scenario="vit-cub", **small)

@@ -70,7 +70,7 @@ class Corpus:
         if self.test is not None:
             sources.append(read_labelled(self.test, "test"))
         elif not self.validation:
-            sources += [self._test_split(name, train) for name, train in zip(self.parts, list(sources), strict=True)]
+            sources += [read("test") for read in self.parts.values()]
         decoded = []
         for source in sources:
             decoded.append(indexed(source.first(self.per_class), view, self.skip_bad, self.progress))
@@ -82,12 +82,6 @@ class Corpus:
         if self.validation:
             trains, tests = map(list, zip(*map(_split_off_validation, trains), strict=True))
         return Contents(list(self.parts), trains, tests, sources[0].label_order)
-
-    def _test_split(self, name: str, train: Source) -> Source:
-        if train.split is None:
-            lack = f", and {name} has none; give" if len(self.parts) > 1 else ", or"
-            raise DataError(f"a benchmark needs data with train/ and test/ splits{lack} `test` or `validation=True`")
-        return self.parts[name]("test")
 
 
 def _renumbered(images: Images, classes: list[str]) -> Images:
@@ -104,7 +98,7 @@ def _split_off_validation(images: Images) -> tuple[Images, Images]:
     return images.select(~held), images.select(held)
 
 
-def listed_parts(data: Any, domains: bool) -> dict[str, Reader]:
+def listed_parts(data: Any, domains: bool, needs_splits: bool) -> dict[str, Reader]:
     """By a name that gives no path away. There are several if `data` is a list of data sets, or holds `domains`."""
     parts = _subfolders(data) if domains else data
     if not (isinstance(parts, list | tuple) and all(isinstance(each, str | os.PathLike | Mapping) for each in parts)):
@@ -115,7 +109,15 @@ def listed_parts(data: Any, domains: bool) -> dict[str, Reader]:
     names = [os.path.basename(os.path.abspath(path)) for path in paths]  # noqa: PTH100, PTH119 (links keep their names)
     counts = Counter(map(name_key, names))
     names = [name if counts[name_key(name)] == 1 else f"{name}-{number}" for number, name in enumerate(names, 1)]
-    return {name: partial(read_labelled, each) for name, each in zip(names, parts, strict=True)}
+
+    def read(part: Any, name: str, split: Split) -> Source:
+        source = read_labelled(part, split)
+        if source.split is None and needs_splits:
+            lack = f", and {name} has none; give" if len(names) > 1 else ", or"
+            raise DataError(f"a benchmark needs data with train/ and test/ splits{lack} `test` or `validation=True`")
+        return source
+
+    return {name: partial(read, each, name) for name, each in zip(names, parts, strict=True)}
 
 
 def _subfolders(data: Any) -> list[Path]:

@@ -65,7 +65,7 @@ def benchmark(
     methods = [methods] if isinstance(methods, str | type) else list(methods)
     options = {key: value for key, value in options.items() if value is not None}
     preset = None if scenario is None else find_scenario(scenario)
-    parts = listed_parts(data, domains)
+    parts = listed_parts(data, domains, needs_splits=not validation and test is None)
     if len(parts) > 1 and (preset or tasks is not None):
         raise SettingsError(f"each of the {len(parts)} folders is one update, so leave out `tasks` and `scenario`")
     if preset:
