@@ -1,6 +1,6 @@
 """Accuracy, time and state on six streams that one recipe has to serve.
 
-    python benchmarks/panel.py DATA [--rows default,frozen,reference] [--streams cars,leaves] [--seeds 3]
+    python benchmarks/panel.py DATA [--rows default,frozen,reference,fast,best] [--streams cars,leaves] [--seeds 3]
     python benchmarks/panel.py DATA --validation --rows default --set lr=1e-5 --results trial.jsonl
 
 DATA has a folder for each data set, with train/, test/ and perhaps val/ class folders. Each finished run is added to
@@ -21,6 +21,8 @@ from PIL import Image
 
 import twf
 from twf.bench.suite import LEVEL
+from twf.data.read import read_labelled
+from twf.data.sizes import has_small_images
 
 # The folder, the tasks, and the most training and test images of a class.
 STREAMS = {
@@ -31,7 +33,13 @@ STREAMS = {
     "plankton": ("plankton", 5, None, None),
     "leaves": ("plantvillage", 5, None, None),
 }
-METHODS = {"default": None, "frozen": "frozen", "reference": "joint"}
+ROWS = {
+    "default": {},
+    "frozen": {"method": "frozen"},
+    "reference": {"method": "joint"},
+    "fast": {"effort": "fast"},
+    "best": {"effort": "best"},
+}
 REFERENCE_CHOICES = {"lr": (1e-5, 2e-5, 5e-5), "flip": (False, True)}  # made in turn, on validation images
 
 Classes = list[list[Path]]
@@ -69,20 +77,25 @@ class Panel:
         return [json.loads(line) for line in self.results.read_text().splitlines()] if self.results.exists() else []
 
     def run(self, stream: str, row: str, validation: bool, **settings: Any) -> dict[str, Any]:
-        learner = twf.Learner(METHODS[row], holdout=0, **LEVEL | settings)
-        key = {"stream": stream, "row": row, "validation": validation, "settings": learner.recipe().values}
-        if done := [run for run in self.runs() if run.items() >= key.items()]:
-            return done[0]
-        (train, test), began = splits(self.data, stream, validation), time.process_time()
-        for task in np.array_split(np.arange(len(train)), 1 if row == "reference" else STREAMS[stream][1]):
-            learner.learn(*labelled([train[label] for label in task]))
+        learner = twf.Learner(holdout=0, **LEVEL | ROWS[row] | settings)
+        train, test = splits(self.data, stream, validation)
+        tasks = np.array_split(np.arange(len(train)), 1 if row == "reference" else STREAMS[stream][1])
+        updates = [labelled([train[label] for label in task]) for task in tasks]
+        values = learner.recipe(lambda: has_small_images(read_labelled(updates[0], "train"))).values
+        key = {"stream": stream, "row": row, "validation": validation}
+        for run in self.runs():  # a setting that is newer than the run does not count
+            if run.items() >= key.items() and run["settings"].items() <= values.items():
+                return run
+        began = time.process_time()
+        for update in updates:
+            learner.learn(*update)
         seconds, result = time.process_time() - began, learner.evaluate(*labelled(test))
         with tempfile.TemporaryDirectory() as directory:
             learner.save(directory)
             size = twf.info(directory)["state_bytes"]
         figures = {"accuracy": 100 * result.accuracy, "calibration_error": 100 * result.calibration_error}
         machine = {"precision": learner.runtime.precision, "threads": torch.get_num_threads()}
-        run = {**key, **figures, "core_minutes": seconds / 60, "megabytes": size / 1e6, **machine}
+        run = {**key, **figures, "core_minutes": seconds / 60, "megabytes": size / 1e6, **machine, "settings": values}
         self.results.parent.mkdir(parents=True, exist_ok=True)
         with self.results.open("a") as file:
             file.write(json.dumps(run) + "\n")
@@ -107,7 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results" / "panel.jsonl")
-    parser.add_argument("--rows", default=",".join(METHODS))
+    parser.add_argument("--rows", default=",".join(ROWS))
     parser.add_argument("--streams", default=",".join(STREAMS))
     parser.add_argument("--seeds", type=int, default=3, help="for the default")
     parser.add_argument("--validation", action="store_true", help="never read test/")

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from torch import Tensor
 from twf.data.decode import View
 from twf.data.images import Images, collect
 from twf.data.read import read_labelled, read_unlabelled
-from twf.data.source import Split
+from twf.data.sizes import has_small_images
+from twf.data.source import Source
 from twf.engine.checkpoint import Checkpoint
 from twf.errors import BadImagesError, ModelError, SettingsError
 from twf.inference.embed import Embedder
@@ -95,10 +97,10 @@ class Learner:
             learner.recipe()
         return learner
 
-    def recipe(self) -> Recipe:
-        """The method and the full settings of the next update."""
+    def recipe(self, small_images: Callable[[], bool] = bool) -> Recipe:
+        """The method and the full settings of the next update. The first one's image size may follow its images."""
         if self._model is None:
-            return first_recipe(self._method, self._backbone, self._weights is not None, self._options)
+            return first_recipe(self._method, self._backbone, self._weights is not None, self._options, small_images)
         return later_recipe(self._model.knowledge.state.settings, self._method, self._options)
 
     def configure(self, **settings: Any) -> None:
@@ -152,13 +154,15 @@ class Learner:
         self._refuse_if_partial()
         if max_drop is not None and not max_drop >= 0:
             raise SettingsError("`max_drop` must be 0 or more points")
-        recipe = self.recipe()
-        images = self._decoded(data, labels, "train", View.of(recipe.settings), skip_bad)
+        if isinstance(data, Images):
+            recipe, images = self.recipe(), data
+        else:
+            source = read_labelled(data, "train", labels).rereadable()
+            recipe = self.recipe(partial(has_small_images, source))
+            images = self._decoded(source, recipe, skip_bad)
         if images.pixel_range is not None:  # the first deep images decide it, and the model remembers
             recipe = replace(recipe, settings=recipe.settings.model_copy(update={"pixel_range": images.pixel_range}))
-        checks = (
-            None if validation is None else self._decoded(validation, None, "val", View.of(recipe.settings), skip_bad)
-        )
+        checks = None if validation is None else self._decoded(read_labelled(validation, "val"), recipe, skip_bad)
         with self.runtime.own_randomness():
             model = self._model or self._create(recipe)
             checkpoint = Checkpoint(
@@ -246,10 +250,8 @@ class Learner:
             self._predictor = self.model.predictor(self.runtime.dtype)
         return Inference(self._predictor, View.of(self.model.settings), self.progress)
 
-    def _decoded(self, data: Any, labels: Any, split: Split, view: View, skip_bad: bool) -> Images:
-        if isinstance(data, Images):
-            return data
-        return collect(read_labelled(data, split, labels), view, skip_bad, self.progress, self.runtime.ranks)
+    def _decoded(self, source: Source, recipe: Recipe, skip_bad: bool) -> Images:
+        return collect(source, View.of(recipe.settings), skip_bad, self.progress, self.runtime.ranks)
 
     def _refuse_if_partial(self) -> None:
         if self._model and self._model.predicts_only:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from twf.errors import SettingsError
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-DEFAULT_IMAGE_SIZE = 168
+DEFAULT_IMAGE_SIZE = 224
 MAX_CLASSES = 50_000
 MOST_PINS = 256
 # These shape the stored state, so the first update fixes them.
@@ -29,6 +29,7 @@ Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
+Effort = Annotated[Literal["fast", "default", "best"], BeforeValidator(lambda value: str(value).lower())]
 SLASHED = BeforeValidator(lambda value: value.split("/") if isinstance(value, str) else value)
 Framing = Literal["centre", "whole", "crop"]
 Interpolation = Literal["bicubic", "bilinear"]
@@ -81,6 +82,7 @@ class Settings(Options):
     trained_stages: Count = 0
     reserve_classes: int = Field(0, ge=0, le=MAX_CLASSES)
 
+    effort: Effort = "default"
     memory: Count = 500
     stored_quality: int = Field(0, ge=0, le=100)  # of JPEG; 0 keeps exact pixels
     holdout: Count = 3
@@ -118,6 +120,9 @@ class Settings(Options):
 
     def epochs_for(self, images: int) -> int:
         return max(self.epochs, math.ceil(self.min_steps / self.steps_per_epoch(images)))
+
+    def steps_for(self, images: int) -> int:
+        return self.steps_per_epoch(images) * self.epochs_for(images)
 
 
 def parse(defaults: Mapping[str, Any], given: Mapping[str, Any], *groups: type[Options]) -> list[Any]:

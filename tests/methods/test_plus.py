@@ -104,3 +104,10 @@ def test_the_ends_of_a_panorama_count():
     student = student_of(image_size=64)
     student.learn(panoramas("abc", 0))
     assert student.evaluate(panoramas("abc", 1)).accuracy == 1
+
+
+@pytest.mark.parametrize(("full_rate_steps", "share"), [(0, 1), (9, 1), (8, 1), (2, 0.5)])
+def test_the_rate_of_a_long_update_falls_with_the_root_of_its_steps(full_rate_steps, share):
+    eight_steps = {"epochs": 4, "batch_size": 12}
+    got = change(full_rate_steps=full_rate_steps, **eight_steps)
+    torch.testing.assert_close(got, change(full_rate_steps=0, lr=RECIPE["lr"] * share, **eight_steps), atol=0, rtol=0)

@@ -4,7 +4,7 @@ import torch
 from helpers import pictures, taught
 
 from twf.nn.bodies import split
-from twf.nn.tokens import brief_outputs, reads_class_token, thinned
+from twf.nn.tokens import brief_outputs, patch_moments, reads_class_token, thinned
 
 
 @pytest.mark.parametrize("options", [{}, {"qk_norm": True, "reg_tokens": 2, "init_values": 0.5}])
@@ -42,3 +42,10 @@ def test_the_edge_that_fills_no_patch_counts_in_a_whole_image(framing, counts):
     edged[:, -6:] = 255
     first, second = (student.predict([each])[0].novelty for each in (image, edged))
     assert (first != second) == counts
+
+
+def test_the_moments_are_those_of_the_normalised_patches():
+    tokens = torch.tensor([[[9.0, 0], [1, 3], [5, 1], [7, 2], [4, 0]]])  # each is ±(1, −1) once normalised
+    moments = patch_moments(tokens, prefix=1)
+    torch.testing.assert_close(moments["patches"], torch.tensor([[0.5, -0.5]]))
+    torch.testing.assert_close(moments["spread"], torch.full((1, 2), 0.75**0.5))

@@ -26,7 +26,7 @@ from twf.store.tensors import pack
 CODE = ("nn/*.py", "runtime/device.py", "bench/feature_cache.py")
 SHARD = 512  # images in a file, and so the most that an interruption loses
 # They come from one pass, so all are kept, for whichever method comes next.
-BLOCKS = ("student.features", "student.previous", "student.patches", "student.sidedness", COLOURS)
+BLOCKS = ("student.features", "student.previous", "student.patches", "student.spread", "student.sidedness", COLOURS)
 
 Shard = dict[str, Tensor]  # blocks by name, with each image's `id` and the `seconds` that it took
 

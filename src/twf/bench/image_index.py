@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -57,8 +56,7 @@ class _Deferred:
 
 def indexed(source: Source, view: View, skip_bad: bool, progress: Progress) -> Images:
     """What `collect` gives. A source is recognised by the bytes of its files or arrays, never by their dates."""
-    if isinstance(source.samples, Iterator):
-        source = replace(source, samples=list(source.samples))
+    source = source.rereadable()
     if (contents := _contents_digest(source)) is None:
         return collect(source, view, skip_bad, progress)
     for note in source.notes:

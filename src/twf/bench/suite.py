@@ -16,6 +16,7 @@ from twf.bench.protocols import Protocol, Tasks
 from twf.bench.run import RESULT, Run
 from twf.bench.scenarios import Scenario, find_scenario
 from twf.data.decode import View
+from twf.data.sizes import has_small_images
 from twf.errors import DataError, SettingsError, TrainingError
 from twf.learner import Learner
 from twf.methods import METHODS, MethodSpec
@@ -87,7 +88,8 @@ def benchmark(
     for method in map(METHODS.name, methods if preset else ()):
         origins = vars(find_scenario(str(scenario)).preset(method)).items()
         progress.note(f"{method} preset: " + "; ".join(f"{origin} {values}" for origin, values in origins if values))
-    checked = [Learner(**each).recipe() for each in plans]  # before any long work
+    small = cache(lambda: has_small_images(next(iter(parts.values()))("train").rereadable()))
+    checked = [Learner(**each).recipe(small) for each in plans]  # before any long work
 
     corpus, digest_of = Corpus(parts, test, validation, per_class, skip_bad, progress), cache(weights_digest)
     varied = {key.rpartition(".")[2] for key, values in grid.items() if len(values) > 1}
@@ -98,7 +100,8 @@ def benchmark(
         contents, tried = corpus.contents(View.of(settings)), [f"{key}={each[key]}" for key in each if key in varied]
         for seed in range(settings.seed, settings.seed + seeds):
             for arranged in (orders := protocol.orders(contents, seed)):
-                stream, complete = protocol.stream(contents, arranged), {**each, "seed": seed, "holdout": 0}
+                stream = protocol.stream(contents, arranged)
+                complete = {**each, "image_size": settings.image_size, "seed": seed, "holdout": 0}
                 if preset:
                     complete = preset.completed(complete, stream, data, per_class, pretrain_epochs, progress, ranks)
                 weights = complete.get("weights") and digest_of(Path(complete["weights"]).expanduser())

@@ -25,6 +25,7 @@ def learn(
     weights: o.Weights = None,
     image_size: o.ImageSize = None,
     memory: o.MemorySize = None,
+    effort: o.Effort = None,
     epochs: o.Epochs = None,
     batch_size: o.BatchSize = None,
     seed: o.Seed = None,
@@ -40,9 +41,8 @@ def learn(
     json: o.Json = False,
 ) -> None:
     """Create MODEL from DATA, or teach it DATA's classes."""
-    given = o.assignments(
-        settings, readout=readout, image_size=image_size, memory=memory, epochs=epochs, batch_size=batch_size, seed=seed
-    )
+    sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
+    given = o.assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
     given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
     o.must_exist(data, validation, weights)
     workspace = twf.Workspace(model)

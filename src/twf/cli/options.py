@@ -18,6 +18,7 @@ OwnReadout = Annotated[str | None, Option(metavar="NAME", help="Only for a model
 Weights = Annotated[Path | None, Option(metavar="FILE", help="Start the backbone from this checkpoint.")]
 ImageSize = Annotated[int | None, Option(metavar="PX", min=8, help="The side of the square that the network sees.")]
 MemorySize = Annotated[int | None, Option(metavar="N", min=0, help="Images kept for replay (3000 by default).")]
+Effort = Annotated[str | None, Option(metavar="E", help="fast, default or best: time against accuracy.")]
 Epochs = Annotated[int | None, Option(metavar="N", min=1, help="Passes over the new images.")]
 BatchSize = Annotated[int | None, Option(metavar="N", min=2, help="New images in a step, over all processes.")]
 Seed = Annotated[int | None, Option(metavar="N", min=0, help="Fixes every random choice.")]

@@ -83,6 +83,7 @@ def bench(
     weights: o.Weights = None,
     image_size: o.ImageSize = None,
     memory: o.MemorySize = None,
+    effort: o.Effort = None,
     epochs: o.Epochs = None,
     batch_size: o.BatchSize = None,
     seed: o.Seed = None,
@@ -101,9 +102,8 @@ def bench(
     if tasks is None and scenario is None and not domains and len(paths) == 1:
         raise SettingsError("give --tasks, --scenario or --domains, or a folder for each update")
     o.must_exist(weights, test, *([] if scenario else paths))
-    given = o.assignments(
-        settings, readout=readout, image_size=image_size, memory=memory, epochs=epochs, batch_size=batch_size, seed=seed
-    )
+    sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
+    given = o.assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
 
     from twf.runtime.ranks import joined
 

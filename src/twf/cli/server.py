@@ -29,6 +29,7 @@ def serve(
     weights: o.Weights = None,
     image_size: o.ImageSize = None,
     memory: o.MemorySize = None,
+    effort: o.Effort = None,
     epochs: o.Epochs = None,
     batch_size: o.BatchSize = None,
     seed: o.Seed = None,
@@ -39,7 +40,7 @@ def serve(
 ) -> None:
     """Serve MODEL, which may be new, as a REST API and a page."""
     sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
-    given = o.assignments(settings, readout=readout, seed=seed, **sizes)
+    given = o.assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
     given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
     o.must_exist(inbox, weights)
     own = {"host": host, "port": port, "token": token, "inbox": inbox, "read_only": read_only}

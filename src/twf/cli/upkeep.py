@@ -131,6 +131,7 @@ def rebuild(
     weights: o.Weights = None,
     image_size: o.ImageSize = None,
     memory: o.MemorySize = None,
+    effort: o.Effort = None,
     epochs: o.Epochs = None,
     batch_size: o.BatchSize = None,
     seed: o.Seed = None,
@@ -141,9 +142,8 @@ def rebuild(
     json: o.Json = False,
 ) -> None:
     """Train MODEL anew from its stored images and any DATA, as on another backbone."""
-    given = o.assignments(
-        settings, readout=readout, image_size=image_size, memory=memory, epochs=epochs, batch_size=batch_size, seed=seed
-    )
+    sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
+    given = o.assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
     given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
     o.must_exist(*data or [], weights)
     update = twf.rebuild(model, *data or [], skip_bad=skip_bad, progress=Bars(), **given)

@@ -2,7 +2,7 @@
 
 import re
 
-FLAGS = {"backbone", "batch_size", "device", "epochs", "image_size", "max_drop", "memory", "merge", "method"}
+FLAGS = {"backbone", "batch_size", "device", "effort", "epochs", "image_size", "max_drop", "memory", "merge", "method"}
 FLAGS |= {"out", "precision", "readout", "scenario", "seed", "skip_bad", "tasks", "top", "validation", "weights"}
 FLAGS |= {"host", "inbox", "int8", "port", "read_only", "sample", "token"}
 FLAGS |= {"blurry", "domains", "order", "shots", "test", "update_size"}

@@ -208,8 +208,8 @@ def collect(
     """Decode everything, deep images under one range. Every unreadable image is named before anything else happens."""
     for note in source.notes:
         progress.note(note)
-    if view.pixel_range is None and isinstance(source.samples, Iterator):  # it may be needed twice
-        source = replace(source, samples=list(source.samples))
+    if view.pixel_range is None:  # it may be needed twice
+        source = source.rereadable()
     images, problems, extents = _gather(source, view, progress, ranks)
     notes = []
     if extents and view.pixel_range is None:

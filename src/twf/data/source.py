@@ -42,6 +42,9 @@ class Source:
         notes = dict.fromkeys([*notes, *(note for part in parts for note in part.notes)])
         return cls(samples, sum(part.count for part in parts), list(notes), None, parts[0].label_order if parts else ())
 
+    def rereadable(self) -> "Source":
+        return replace(self, samples=list(self.samples)) if isinstance(self.samples, Iterator) else self
+
     def first(self, per_class: int | None) -> "Source":
         """Only the first samples of each class."""
         if per_class is None:

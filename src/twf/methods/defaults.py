@@ -1,22 +1,31 @@
 """Every default that depends on the method or on the kind of backbone."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Callable, Collection
 from typing import Any
 
 from twf.methods import METHODS, Method
+from twf.nn.backbones import default_image_size
 from twf.runtime.plugins import plugin_name
-from twf.settings import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE
+from twf.settings import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE, Settings
 
 DEFAULT_METHOD = "twf-plus"
-DEEP_AND_GENTLE = {"trained_stages": 4, "lr": 3e-5, "warm_up": 0.2, "kept_change": 0.6, "full_rate_loss": 0}
-DEEP_AND_GENTLE |= {"batch_size": 16, "shift": 0, "kept_patches": 0.35, "beta": 1, "lambda_fp": 0}
+DEEP_AND_GENTLE = {"trained_stages": 4, "epochs": 3, "warm_up": 0.2, "kept_change": 0.6, "full_rate_loss": 0}
+DEEP_AND_GENTLE |= {"lr": 2e-5, "batch_size": 16, "shift": 0, "kept_patches": 0.25, "beta": 1, "lambda_fp": 0}
+DEEP_AND_GENTLE |= {"full_rate_steps": 64}
 FULL_FINE_TUNE = {"trained_stages": 0, "epochs": 10, "schedule": "cosine", "lr": 2e-5, "head_lr": 1e-3}
 FULL_FINE_TUNE |= {"weight_decay": 0.05, "shift": 0, "zoom": 1.4}
-ONE_NETWORK = {"blocks": "student.features/student.patches/student.sidedness/image.colours", "shrinkage": 0.3}
+ONE_NETWORK = {"blocks": "student.features/student.patches/student.spread/student.sidedness/image.colours"}
 MOMENTUM_SGD = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 5e-4}
 RANDOM_CROPS = {"shift": 0, "crop_area": 0.05, "flip": True}
 
-# Who it is for, the backbone's kinds or name, and the settings. Later rows win. The plain defaults, in
+EPOCH_FACTORS = {"fast": 0.5, "default": 1, "best": 2}
+# The default backbone's image size at each effort, for small images and for others.
+SIZES = {"fast": (98, 154), "default": (126, DEFAULT_IMAGE_SIZE), "best": (140, DEFAULT_IMAGE_SIZE)}
+COARSE = max(small for small, _ in SIZES.values())
+OTHER_SIZES = {"vit_small_patch16_224.augreg_in21k": 160}
+
+# Who it is for, the kinds that `method_defaults` takes, and the settings. Later rows win. The plain defaults, in
 # `Settings`, suit a ResNet under SGD, as in the paper.
 TABLE: list[tuple[str, str, dict[str, Any]]] = [
     ("all", "other", {"optimizer": "adamw", "lr": 1e-4, "head_lr": 3e-3, "epochs": 2, "trained_stages": 2}),
@@ -35,7 +44,10 @@ TABLE: list[tuple[str, str, dict[str, Any]]] = [
     ("twf-plus", "pretrained resnet", {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3, "clip": 20}),
     ("twf-plus", f"pretrained {DEFAULT_BACKBONE}", DEEP_AND_GENTLE),
     ("twf-plus", f"pretrained {DEFAULT_BACKBONE}", {"memory": 3000, "stored_quality": 90}),  # the bytes of 500 exact
-    ("twf-plus frozen", f"pretrained {DEFAULT_BACKBONE}", ONE_NETWORK),
+    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} fast", {"lr": 3e-5}),
+    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} best", {"kept_patches": 0.35, "min_steps": 32}),
+    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} coarse", {"kept_patches": 0.4, "lr": 3e-5}),
+    ("twf-plus frozen", f"pretrained {DEFAULT_BACKBONE}", {**ONE_NETWORK, "shrinkage": 0.3}),
     ("joint", f"pretrained {DEFAULT_BACKBONE}", FULL_FINE_TUNE),
     # As published for ViT-B/16 on CIFAR-100 in ten tasks.
     ("simplecil fecam ranpac slca l2p dualprompt coda-prompt inflora", "", {"memory": 0}),
@@ -54,8 +66,6 @@ TABLE: list[tuple[str, str, dict[str, Any]]] = [
     ("dualprompt", "", {"lr": 0.0028125, "head_lr": 0.0028125, "batch_size": 24}),
     ("coda-prompt", "", {"lr": 1e-3, "head_lr": 1e-3, "schedule": "slow-cosine"}),
     ("inflora", "", {"lr": 5e-4, "head_lr": 5e-4, "schedule": "slow-cosine"}),
-    ("all", DEFAULT_BACKBONE, {"image_size": DEFAULT_IMAGE_SIZE}),
-    ("all", "vit_small_patch16_224.augreg_in21k", {"image_size": 160}),
     ("all", "random", {"trained_stages": 0}),
     ("pretraining", "", {"epochs": 30, "batch_size": 128, "schedule": "cosine", "memory": 0, "trained_stages": 0}),
     ("pretraining", "resnet", {"lr": 0.1, "head_lr": 0.1, "momentum": 0.9, "weight_decay": 5e-4}),
@@ -68,7 +78,16 @@ def defaults(users: set[str], kinds: Collection[str]) -> dict[str, Any]:
     return {key: value for values in rows for key, value in values.items()}
 
 
-def method_defaults(method: type[Method], kinds: Collection[str]) -> dict[str, Any]:
-    """A subclass inherits its parents' rows."""
+def method_defaults(method: type[Method], kinds: Collection[str], effort: str, image_size: int) -> dict[str, Any]:
+    """`kinds` describe the backbone. A subclass inherits its parents' rows."""
     ancestry = {plugin_name(parent) for parent in method.__mro__}
-    return defaults({"all", *(name for name, home in METHODS.items() if home in ancestry)}, kinds)
+    users = {"all", *(name for name, home in METHODS.items() if home in ancestry)}
+    values = defaults(users, [*kinds, effort, "coarse" if image_size <= COARSE else "fine"])
+    epochs = math.ceil(Settings.among(values).epochs * EPOCH_FACTORS[effort])
+    return values | {"image_size": image_size, "epochs": epochs}
+
+
+def image_size_for(backbone: str, effort: str, small_images: Callable[[], bool]) -> int:
+    if backbone == DEFAULT_BACKBONE:
+        return SIZES[effort][not small_images()]
+    return OTHER_SIZES.get(backbone) or default_image_size(backbone)

@@ -16,12 +16,11 @@ from torch import Tensor, nn
 from twf.errors import SettingsError, first_line
 from twf.nn.checkpoints import fitting_state
 from twf.runtime.plugins import import_plugin, is_plugin, plugin_name
-from twf.settings import Settings
+from twf.settings import DEFAULT_IMAGE_SIZE, Settings
 
 CIFAR_RESNET = "cifar-resnet18"
 CIFAR_STATISTICS = {"mean": (0.4914, 0.4822, 0.4465), "std": (0.247, 0.2435, 0.2616)}
 IMAGENET_STATISTICS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-LARGEST_DEFAULT_SIZE = 224
 
 BackboneSpec = str | nn.Module | Callable[[], nn.Module]
 
@@ -65,7 +64,7 @@ def licence(name: str) -> str | None:
 def default_image_size(name: str) -> int:
     if name == CIFAR_RESNET:
         return 32
-    return LARGEST_DEFAULT_SIZE if is_plugin(name) else min(_timm_config(name).input_size[-1], LARGEST_DEFAULT_SIZE)
+    return DEFAULT_IMAGE_SIZE if is_plugin(name) else min(_timm_config(name).input_size[-1], DEFAULT_IMAGE_SIZE)
 
 
 def inner_size(settings: Settings) -> int:

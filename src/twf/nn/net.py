@@ -16,7 +16,7 @@ from twf.nn.colours import BINS, COLOURS, colour_shares
 from twf.nn.convolution import speed_up_convolutions
 from twf.nn.frozen import frozen_copy
 from twf.nn.prompts import PROMPTS
-from twf.nn.tokens import brief_outputs, patch_mean, reads_class_token
+from twf.nn.tokens import brief_outputs, patch_moments, reads_class_token
 from twf.nn.transformer import is_block, is_plain_vit
 from twf.runtime.device import memory_format
 from twf.settings import Settings
@@ -135,7 +135,7 @@ class Net(nn.Module):
         stage = self.tap_shapes[-2:][0][0]
         widths = {"features": self.width, "logits": len(self.head.bias), "sidedness": stage}
         widths["previous"] = stage if len(self.tap_shapes) > 1 else 0
-        widths["patches"] = self.width if self.has_class_token else 0
+        widths["patches"] = widths["spread"] = self.width if self.has_class_token else 0
         whose, _, what = name.partition(".")
         if whose not in ("student", "sibling") or what not in widths or name == "sibling.logits":
             kinds = ", ".join(widths)
@@ -152,7 +152,7 @@ class Net(nn.Module):
         return {whose: brief_outputs(getattr(self, whose), shared) for whose in networks}
 
     def blocks_of(self, outputs: dict[str, list[Tensor]], names: Sequence[str], pixels: Tensor) -> Blocks:
-        blocks = {}
+        blocks, moments = {}, {}
         for name in names:
             if name == COLOURS:
                 blocks[name] = colour_shares(pixels)
@@ -161,8 +161,10 @@ class Net(nn.Module):
             *stages, pooled = outputs[whose]
             if what in ("features", "logits"):
                 blocks[name] = self.head(pooled) if what == "logits" else pooled.float()
-            elif what == "patches":
-                blocks[name] = patch_mean(stages[-1], self.student.prefix_tokens)
+            elif what in ("patches", "spread"):
+                if whose not in moments:
+                    moments[whose] = patch_moments(stages[-1], self.student.prefix_tokens)
+                blocks[name] = moments[whose][what]
             else:
                 blocks[name] = (self.student.pool if what == "previous" else self.student.sidedness)(stages[-2:][0])
         return blocks

@@ -42,8 +42,11 @@ def _class_token(block: Any, x: Tensor) -> Tensor:
     return token + block.ls2(block.mlp(block.norm2(token)))
 
 
-def patch_mean(tokens: Tensor, prefix: int) -> Tensor:
-    return functional.layer_norm(tokens[:, prefix:].float(), tokens.shape[-1:]).mean(1)
+def patch_moments(tokens: Tensor, prefix: int) -> dict[str, Tensor]:
+    """Each channel's mean and deviation over the patches, by the names of their blocks."""
+    patches = functional.layer_norm(tokens[:, prefix:].float(), tokens.shape[-1:])
+    mean = patches.mean(1)
+    return {"patches": mean, "spread": ((patches - mean[:, None]).square().mean(1) + 1e-6).sqrt()}
 
 
 def thinned(tokens: Tensor, prefix: int, share: float) -> Tensor:

@@ -11,8 +11,8 @@ from twf.nn.colours import COLOURS
 
 # With few images the covariance leans on the identity, as if this many had been drawn from it.
 PRIOR_IMAGES = 32
-# Sidedness tells mirror images apart, and colours packages. For other classes they are noise, so they get less say.
-WEIGHTS = {"sidedness": 0.5, "colours": 0.7}
+# Sidedness tells mirror images apart, spread small parts, and colours packages. For other classes they are noise.
+WEIGHTS = {"sidedness": 0.5, "spread": 0.6, "colours": 0.7}
 LEAST_COLOUR_VARIANCE = 1.5e-4  # or after grey images, the faintest tint would outweigh all else
 # The drift of an old class is known only if this many of its images show it. Otherwise it may be anything up to
 # twice the size of the drift seen elsewhere.

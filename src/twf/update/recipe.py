@@ -1,15 +1,15 @@
 """From the options that a user gives to the full settings of an update."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from twf.errors import SettingsError
 from twf.methods import METHODS, Method, MethodSpec
-from twf.methods.defaults import DEFAULT_METHOD, method_defaults
+from twf.methods.defaults import DEFAULT_METHOD, image_size_for, method_defaults
 from twf.model.model import Model
-from twf.nn.backbones import BackboneSpec, backbone_name, comes_pretrained, default_image_size, is_resnet
+from twf.nn.backbones import BackboneSpec, backbone_name, comes_pretrained, is_resnet
 from twf.nn.state import restore
 from twf.readouts import READOUTS, Readout
 from twf.runtime.plugins import trusted
@@ -52,14 +52,20 @@ def backbone_kinds(name: str, pretrained: bool) -> tuple[str, ...]:
 
 
 def first_recipe(
-    method: MethodSpec | None, backbone: BackboneSpec | None, has_weights: bool, options: Mapping[str, Any]
+    method: MethodSpec | None,
+    backbone: BackboneSpec | None,
+    has_weights: bool,
+    options: Mapping[str, Any],
+    small_images: Callable[[], bool] = bool,
 ) -> Recipe:
+    """`small_images` is asked only if the size depends on it."""
     method, name = method or DEFAULT_METHOD, backbone_name(DEFAULT_BACKBONE if backbone is None else backbone)
-    wants_pretrained = Settings.among({"pretrained": options.get("pretrained", True)}).pretrained
-    if has_weights and not wants_pretrained:
+    asked = Settings.among({key: options[key] for key in ("pretrained", "effort", "image_size") if key in options})
+    if has_weights and not asked.pretrained:
         raise SettingsError("`pretrained=false` contradicts the weights file")
-    pretrained, kind = has_weights or (wants_pretrained and comes_pretrained(name)), METHODS.find(method)
-    defaults = {"image_size": default_image_size(name), **method_defaults(kind, backbone_kinds(name, pretrained))}
+    pretrained, kind = has_weights or (asked.pretrained and comes_pretrained(name)), METHODS.find(method)
+    size = asked.image_size if "image_size" in options else image_size_for(name, asked.effort, small_images)
+    defaults = method_defaults(kind, backbone_kinds(name, pretrained), asked.effort, size)
     given = {**options, "method": METHODS.name(method), "backbone": name, "pretrained": pretrained}
     return _checked(defaults, given, kind)
 
@@ -68,11 +74,22 @@ def later_recipe(stored: Mapping[str, Any], method: MethodSpec | None, options: 
     """`stored` with the changes in `options`, which must leave the fixed settings alone."""
     method = trusted("method", stored["method"], method)
     refuse_change("method", stored["method"], METHODS.name(method))
-    recipe = _checked(stored, options, METHODS.find(method))
+    kind = METHODS.find(method)
+    recipe = _checked({**stored, **_effort_changes(stored, kind, options)}, options, kind)
     earlier = {**recipe.values, **Settings.among({}).model_dump(mode="json"), **stored}  # it may predate a setting
     for key in (*FIXED, *recipe.method.fixed, *recipe.readout.fixed):
         refuse_change(key, earlier[key], recipe.values[key])
     return recipe
+
+
+def _effort_changes(stored: Mapping[str, Any], method: type[Method], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults in which the effort that is asked for differs from the model's."""
+    had, asked = Settings.among(stored), Settings.among({**stored, **options})
+    if had.effort == asked.effort:
+        return {}
+    kinds = backbone_kinds(had.backbone, had.pretrained)
+    old, new = (method_defaults(method, kinds, each.effort, had.image_size) for each in (had, asked))
+    return {key: value for key, value in new.items() if value != old.get(key)}
 
 
 def stored_readout(stored: Mapping[str, Any], given: Any) -> type[Readout]:

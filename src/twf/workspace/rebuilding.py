@@ -9,18 +9,19 @@ from twf.data.images import public_id
 from twf.errors import SettingsError
 from twf.learner import Learner
 from twf.methods import METHODS
+from twf.methods.defaults import COARSE, image_size_for
 from twf.model.state import State
 from twf.nn.backbones import backbone_name
 from twf.results import Update
 from twf.runtime.plugins import trusted
-from twf.settings import Settings
+from twf.settings import DEFAULT_BACKBONE, Settings
 from twf.store.contents import present_ids, read_contents
 from twf.store.directory import KEPT_STATES, Store
 from twf.store.tensors import write_tensors
 from twf.update.material import gather_material
 
-# These say what the user's images are like and how many may be kept, whatever the network.
-KEPT_SETTINGS = ["memory", "holdout", "stored_quality", "flip", "seed"]
+# These say what the user's images are like, how many may be kept and what time may go, whatever the network.
+KEPT_SETTINGS = ["memory", "holdout", "stored_quality", "flip", "seed", "effort"]
 KEPT_SETTINGS += ["framing", "interpolation", "decoding", "pixel_range"]
 
 
@@ -61,6 +62,9 @@ def _inherited(old: State, given: dict[str, Any]) -> dict[str, Any]:
     if backbone_name(kept["backbone"]) == stored["backbone"]:
         kept |= {"image_size": stored["image_size"], "pretrained": stored["pretrained"] or "weights" in given}
         kept |= {key: stored[key] for key in ("pixel_mean", "pixel_std")}
+        effort = Settings.among({**stored, "effort": given.get("effort", stored["effort"])}).effort
+        if effort != stored["effort"] and stored["backbone"] == DEFAULT_BACKBONE:
+            kept["image_size"] = image_size_for(DEFAULT_BACKBONE, effort, lambda: stored["image_size"] <= COARSE)
     if old.weights and not given.keys() & {"weights", "backbone"}:
         raise SettingsError("this model started from a file; give `weights` again, or a `backbone` to do without")
     return kept

@@ -80,7 +80,7 @@ class TwF(Method):
         rows = 2 * settings.batch_size
         if self.config.lambda_fp:
             self.noise = Noise(per_image, rows // runtime.ranks.size, runtime.device, runtime.dtype)
-        work = per_image * rows * settings.steps_per_epoch(len(task.data)) * settings.epochs_for(len(task.data))
+        work = per_image * rows * settings.steps_for(len(task.data))
         self.fuses = settings.compile == "always" or (settings.compile == "auto" and work > FUSION_BREAK_EVEN)
 
     def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:

@@ -12,7 +12,7 @@ from twf.methods.losses import fit_linear, remember_logits, set_head
 from twf.methods.twf.method import TwF
 from twf.nn.net import Net
 from twf.nn.tokens import reads_class_token, thinned
-from twf.settings import Share, Weight
+from twf.settings import Count, Share, Weight
 
 WARM_UP_DECAY = 0.05
 WARM_UP_IMAGES_PER_CLASS = 32
@@ -25,6 +25,7 @@ class TwFPlus(TwF):
         lambda_rep: Weight = 0
         task_conditioning: bool = False
         full_rate_loss: Weight = 0
+        full_rate_steps: Count = 0
         kept_change: Share = 1
         kept_patches: Share = 1
 
@@ -35,7 +36,8 @@ class TwFPlus(TwF):
         return bool(config.lambda_fp)
 
     def trained(self, net: Net) -> list[Group]:
-        return super().trained(net) if self.kept_change else []
+        backbone, *others = super().trained(net)
+        return [backbone._replace(lr=backbone.lr * self.slowing), *others] if self.kept_change else []
 
     def begin(self, task: Task) -> None:
         """A random head's first gradients would bend good features; a fitted one asks only for what they lack."""
@@ -44,6 +46,9 @@ class TwFPlus(TwF):
             raise SettingsError("this model has no sibling to distil from, since its first update had `lambda_fp=0`")
         super().begin(task)
         self.among_current &= not len(task.memory)  # with replay, new classes can be told from all old ones
+        # Adam's steps add up like a random walk, so a long update would wander further from the pretraining.
+        steps = self.settings.steps_for(len(task.data))
+        self.slowing = min(1, (config.full_rate_steps or steps) / steps) ** 0.5
         # With no sibling to fall back on, the student may move only as far as stored images can show where to.
         self.kept_change = config.kept_change * (1 if net.sibling is not None else _witnessed(task))
         self.thins = (
