@@ -8,7 +8,10 @@ the results file and not repeated. Tasks are consecutive runs of the sorted clas
 """
 
 import argparse
+import functools
+import itertools
 import json
+import math
 import statistics
 import tempfile
 import time
@@ -23,6 +26,7 @@ import twf
 from twf.bench.suite import LEVEL
 from twf.data.read import read_labelled
 from twf.data.sizes import has_small_images
+from twf.errors import TrainingError
 
 # The folder, the tasks, and the most training and test images of a class.
 STREAMS = {
@@ -33,16 +37,35 @@ STREAMS = {
     "plankton": ("plankton", 5, None, None),
     "leaves": ("plantvillage", 5, None, None),
 }
+TRAINED = {"epochs": 10, "batch_size": 32}  # the papers' batches of 128 would give these updates few steps
+RIVALS = {
+    "simplecil": {"method": "simplecil"},
+    "fecam": {"method": "fecam"},
+    **{name: {"method": name, **TRAINED} for name in ("ranpac", "slca", "l2p", "dualprompt", "coda-prompt", "inflora")},
+    "twf": {"method": "twf", "trained_stages": 4, **TRAINED},
+}
 ROWS = {
     "default": {},
     "frozen": {"method": "frozen"},
     "reference": {"method": "joint"},
     "fast": {"effort": "fast"},
     "best": {"effort": "best"},
+    "no-memory": {"memory": 0},
+    **RIVALS,
 }
-REFERENCE_CHOICES = {"lr": (1e-5, 2e-5, 5e-5), "flip": (False, True)}  # made in turn, on validation images
+# Tried on validation images in turn, and kept if better. The same rows have their rates chosen there.
+GENTLE_CROPS = {"crop_area": 0.5, "flip": False}
+CHOICES: dict[str, list[dict[str, Any]]] = {
+    "reference": [{"flip": True}],
+    "fecam": [{"diagonal_shrinkage": 0.3}, {"diagonal_shrinkage": 10, "off_diagonal_shrinkage": 10}],
+    "ranpac": [GENTLE_CROPS, {"adapter": False}],
+    **{name: [GENTLE_CROPS] for name in ("slca", "l2p", "dualprompt", "coda-prompt", "inflora")},
+    "twf": [],
+}
+RATE_STEP, MOST_RATE_STEPS = 2.5, 4
 
 Classes = list[list[Path]]
+Labelled = tuple[list[Path], list[str]]
 
 
 def read(folder: Path, most: int | None) -> Classes:
@@ -56,6 +79,7 @@ def by_colour(files: list[Path]) -> list[Path]:
     return [files[row] for row in np.argsort(np.linalg.svd(roots - roots.mean(0), full_matrices=False)[0][:, 0])]
 
 
+@functools.cache
 def splits(data: Path, stream: str, validation: bool) -> tuple[Classes, Classes]:
     folder, _, most_train, most_test = STREAMS[stream]
     train, scored = read(data / folder / "train", most_train), data / folder / ("val" if validation else "test")
@@ -65,8 +89,20 @@ def splits(data: Path, stream: str, validation: bool) -> tuple[Classes, Classes]
     return [files[: len(files) * 11 // 20] for files in ordered], [files[-len(files) // 3 :] for files in ordered]
 
 
-def labelled(classes: Classes) -> tuple[list[Path], list[str]]:
+def labelled(classes: Classes) -> Labelled:
     return [file for files in classes for file in files], [file.parent.name for files in classes for file in files]
+
+
+def measure(learner: twf.Learner, updates: list[Labelled], test: Labelled) -> dict[str, float]:
+    began = time.perf_counter()
+    for update in updates:
+        learner.learn(*update)
+    seconds, result = time.perf_counter() - began, learner.evaluate(*test)
+    with tempfile.TemporaryDirectory() as directory:
+        learner.save(directory)
+        size = twf.info(directory)["state_bytes"]
+    figures = {"accuracy": 100 * result.accuracy, "calibration_error": 100 * result.calibration_error}
+    return {**figures, "seconds": seconds, "megabytes": size / 1e6, "threads": torch.get_num_threads()}
 
 
 class Panel:
@@ -82,52 +118,65 @@ class Panel:
         tasks = np.array_split(np.arange(len(train)), 1 if row == "reference" else STREAMS[stream][1])
         updates = [labelled([train[label] for label in task]) for task in tasks]
         values = learner.recipe(lambda: has_small_images(read_labelled(updates[0], "train"))).values
-        key = {"stream": stream, "row": row, "validation": validation}
+        key = {"stream": stream, "row": row, "validation": validation, "device": learner.runtime.device.type}
         for run in self.runs():  # a setting that is newer than the run does not count
             if run.items() >= key.items() and run["settings"].items() <= values.items():
                 return run
-        began = time.process_time()
-        for update in updates:
-            learner.learn(*update)
-        seconds, result = time.process_time() - began, learner.evaluate(*labelled(test))
-        with tempfile.TemporaryDirectory() as directory:
-            learner.save(directory)
-            size = twf.info(directory)["state_bytes"]
-        figures = {"accuracy": 100 * result.accuracy, "calibration_error": 100 * result.calibration_error}
-        machine = {"precision": learner.runtime.precision, "threads": torch.get_num_threads()}
-        run = {**key, **figures, "core_minutes": seconds / 60, "megabytes": size / 1e6, **machine, "settings": values}
+        try:
+            figures = measure(learner, updates, labelled(test))
+        except TrainingError:  # a rate that is too high is a result of the search too
+            if not validation:
+                raise
+            figures = {"accuracy": 0}
+        run = {**key, **figures, "precision": learner.runtime.precision, "settings": values}
         self.results.parent.mkdir(parents=True, exist_ok=True)
         with self.results.open("a") as file:
             file.write(json.dumps(run) + "\n")
         return run
 
+    def chosen(self, stream: str, row: str, settings: dict[str, Any]) -> dict[str, Any]:
+        def gains(change: dict[str, Any]) -> bool:
+            old, new = (self.run(stream, row, True, **each)["accuracy"] for each in (settings, settings | change))
+            settings.update(change if new > old else {})
+            return new > old
+
+        def rates(factor: float) -> dict[str, float]:
+            now = self.run(stream, row, True, **settings)["settings"]
+            return {name: float(f"{now[name] * factor:.4g}") for name in ("lr", "head_lr")}
+
+        for change in CHOICES[row]:
+            gains(change)
+        trains = row != "fecam" and settings.get("adapter", True)
+        for factor in (RATE_STEP, 1 / RATE_STEP) if trains else ():
+            if sum(itertools.takewhile(bool, (gains(rates(factor)) for _ in range(MOST_RATE_STEPS)))):
+                break
+        return settings
+
     def cells(self, stream: str, row: str, seeds: int, validation: bool, settings: dict[str, Any]) -> list[str]:
-        if row == "reference" and "lr" not in settings:
-            for name, values in REFERENCE_CHOICES.items():
-                tried = [{**settings, name: value} for value in values]
-                settings = max(tried, key=lambda each: self.run(stream, row, True, **each)["accuracy"])
-        repeats = range(seeds if row == "default" else 1)
+        if row in CHOICES and "lr" not in settings:
+            settings = self.chosen(stream, row, dict(settings))
+        repeats = range(seeds if row in ("default", "fast", "best") else 1)
         runs = [self.run(stream, row, validation, **settings, seed=seed) for seed in repeats]
         spread = f" ± {statistics.stdev(run['accuracy'] for run in runs):.1f}" if len(runs) > 1 else ""
-        accuracy, error, minutes, megabytes = (
-            statistics.fmean(run[name] for run in runs)
-            for name in ("accuracy", "calibration_error", "core_minutes", "megabytes")
+        accuracy, error, seconds, megabytes = (
+            statistics.fmean(run.get(name, math.nan) for run in runs)
+            for name in ("accuracy", "calibration_error", "seconds", "megabytes")
         )
-        return [stream, row, f"{accuracy:.1f}{spread}", f"{error:.1f}", f"{minutes:.1f}", f"{megabytes:.0f}"]
+        return [stream, row, f"{accuracy:.1f}{spread}", f"{error:.1f}", f"{seconds:.0f}", f"{megabytes:.0f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results" / "panel.jsonl")
-    parser.add_argument("--rows", default=",".join(ROWS))
+    parser.add_argument("--rows", default="default,frozen,reference,fast,best", help=f"of {', '.join(ROWS)}")
     parser.add_argument("--streams", default=",".join(STREAMS))
-    parser.add_argument("--seeds", type=int, default=3, help="for the default")
+    parser.add_argument("--seeds", type=int, default=3, help="for the default at each effort")
     parser.add_argument("--validation", action="store_true", help="never read test/")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     panel, settings = Panel(args.data, args.results), dict(pair.split("=", 1) for pair in args.set)
-    print("| Stream | Row | Accuracy | Calibration error | Core-minutes | State, MB |\n|---|---|---:|---:|---:|---:|")
+    print("| Stream | Row | Accuracy | Calibration error | Seconds | State, MB |\n|---|---|---:|---:|---:|---:|")
     for stream in args.streams.split(","):
         for row in args.rows.split(","):
             print(f"| {' | '.join(panel.cells(stream, row, args.seeds, args.validation, settings))} |", flush=True)

@@ -153,9 +153,9 @@ def main() -> None:
         peer = apart(time_avalanche, method, args.steps // 2, args.device) if has_peer else None
         units.append(yardstick(args.device, steps=4, warm_up=1))
         unit = statistics.fmean(units[-2:])
-        cells = [f"{1000 * seconds:.0f}", f"{seconds / unit:.2f}", f"{seconds / passes - 1:+.0%}", f"{peak / 1e9:.2f}"]
+        cells = [f"{1000 * seconds:.1f}", f"{seconds / unit:.2f}", f"{seconds / passes - 1:+.0%}", f"{peak / 1e9:.2f}"]
         print(f"| `{method}` | {' | '.join(cells)} | {f'{peer / unit:.2f}' if peer else '–'} |", flush=True)
-    print(f"\nYardstick: {1000 * min(units):.0f} to {1000 * max(units):.0f} ms")
+    print(f"\nYardstick: {1000 * min(units):.1f} to {1000 * max(units):.1f} ms")
 
 
 if __name__ == "__main__":

@@ -60,7 +60,8 @@ def bench(
     method: Annotated[str, Option(metavar="M[,M...]", help="Methods to compare.")] = "twf-plus",
     seeds: Annotated[int, Option(metavar="N", min=1, help="Repeat with this many training seeds.")] = 1,
     scenario: Annotated[
-        str | None, Option(metavar="NAME", help="a, b, c, d, vit-cifar100, vit-imagenet-r or vit-cub; needs --data.")
+        str | None,
+        Option(metavar="NAME", help="a, a-short, b, c, d, vit-cifar100, vit-imagenet-r or vit-cub; needs --data."),
     ] = None,
     data_sets: Annotated[Path | None, Option("--data", metavar="DIR", help="Where a scenario's data sets are.")] = None,
     order: Annotated[

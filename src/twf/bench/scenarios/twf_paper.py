@@ -14,6 +14,7 @@ def _twf(rate: float, **weights: float) -> Values:
 PROTOCOL = Preset({"optimizer": "sgd", "momentum": 0, "weight_decay": 0, "flip": True, "memory": 500, "epochs": 50})
 PROTOCOL |= Preset({"stored_quality": 0})
 SMALL = Preset({"backbone": "cifar-resnet18", "image_size": 32, "shift": 4 / 32})
+STEADY = SMALL | Preset({"batch_size": 32, "schedule": "constant"})
 STEPPED = Preset(unconfirmed={"batch_size": 64, "schedule": "steps", "milestones": (0.7, 0.9), "milestone_factor": 0.1})
 TWF_A = _twf(0.03, beta=0.9, lambda_fp=5e-4, lambda_div=0.1, lambda_rep=0.1)
 TWF_B = _twf(0.1, beta=1.2, lambda_fp=0.03, lambda_div=0.3, lambda_rep=1.5)
@@ -45,7 +46,8 @@ BIRDS = Preset(
     {"schedule": "decay", "framing": "centre"},
 )
 SCENARIOS = (
-    _scenario("a", "cifar100", "cifar10", 5, SMALL | Preset({"batch_size": 32, "schedule": "constant"}), Preset(TWF_A)),
+    _scenario("a", "cifar100", "cifar10", 5, STEADY, Preset(TWF_A)),
+    _scenario("a-short", "cifar100", "cifar10", 5, STEADY | Preset(ours={"epochs": 5}), Preset(TWF_A)),
     _scenario("b", "tiny-imagenet", "cifar100", 10, SMALL | STEPPED, Preset(unconfirmed=TWF_B)),
     _scenario("c", None, "cub200", 10, BIRDS, Preset(ours=TWF_A)),
     _scenario("d", "svhn", "cifar100", 10, SMALL | STEPPED | Preset(unconfirmed={"epochs": 50}), Preset(ours=TWF_B)),
