@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 import twf
@@ -94,15 +93,16 @@ def labelled(classes: Classes) -> Labelled:
 
 
 def measure(learner: twf.Learner, updates: list[Labelled], test: Labelled) -> dict[str, float]:
-    began = time.perf_counter()
+    clock = time.process_time if learner.runtime.device.type == "cpu" else time.perf_counter  # summed over cores
+    began = clock()
     for update in updates:
         learner.learn(*update)
-    seconds, result = time.perf_counter() - began, learner.evaluate(*test)
+    seconds, result = clock() - began, learner.evaluate(*test)
     with tempfile.TemporaryDirectory() as directory:
         learner.save(directory)
         size = twf.info(directory)["state_bytes"]
     figures = {"accuracy": 100 * result.accuracy, "calibration_error": 100 * result.calibration_error}
-    return {**figures, "seconds": seconds, "megabytes": size / 1e6, "threads": torch.get_num_threads()}
+    return {**figures, "seconds": seconds, "megabytes": size / 1e6}
 
 
 class Panel:

@@ -113,6 +113,15 @@ def test_scenario(root, tmp_path, scenario, published, command):
     assert "pretraining on" not in again.err and again.json == done.json
 
 
+@pytest.mark.parametrize("scenario", ["a", "a-short", "b", "c", "d"])
+def test_the_papers_presets_leave_out_what_our_defaults_add_for_short_runs(scenario):
+    def values(method):
+        return twf.Learner(method, **find_scenario(scenario).settings(method)).recipe().values
+
+    assert not values("twf")["late_logits"] and not values("derpp")["late_logits"]
+    assert values("icarl")["fewest_logits"] == 1
+
+
 def test_pretrained_weights_are_what_a_learner_starts_from(tmp_path):
     data, out = (IMAGES, NAMES), tmp_path / "weights.safetensors"
     options = {"image_size": 32, "epochs": 1, "batch_size": 4, "device": "cpu"}

@@ -83,6 +83,17 @@ def test_memory_rows_know_their_task_their_logits_and_their_own_gate():
     assert torch.equal(memory["gate2"][:24], first_gates)
 
 
+@pytest.mark.parametrize("method", ["twf", "derpp"])
+def test_stored_logits_are_the_trained_networks_unless_asked_for_as_published(method):
+    def error(**options):
+        model = taught("ab", method=method, precision="float32", **options).model
+        memory = model.knowledge.memory
+        assert memory["existed"].all()
+        return (model.net(memory["pixels"]) - memory["logits"]).abs().max()
+
+    assert error() < 1e-3 < 0.05 < error(late_logits=False)
+
+
 def test_gate_matrices_do_not_pile_up():
     state = taught(*"abcde", method="twf", count=4, gate_tasks=2).model.knowledge.method_state
     assert len(state["gates.0.Q.weight"]) == 2

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 import twf
 from twf.cli import options as o
 from twf.cli.display import Bars, percent, print_json, print_table, say
+from twf.data.names import first_few
 from twf.data.sheets import spreadsheet_row
 from twf.errors import SettingsError
 from twf.results import Prediction
@@ -107,7 +108,7 @@ def evaluate(
     print_table(["Class", "Accuracy", "Images"], rows)
     say(f"\nAccuracy {percent(result.accuracy)} on {result.images} images")
     if result.unknown_classes:
-        listing = ", ".join(f"{name} ({count})" for name, count in result.unknown_classes.items())
+        listing = first_few([f"{name} ({count})" for name, count in result.unknown_classes.items()], 10)
         say(f"Not scored, since the model lacks these classes: {listing}")
     if result.skipped:
         say(f"Skipped {result.skipped} unreadable image(s)")

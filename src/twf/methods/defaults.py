@@ -36,7 +36,8 @@ TABLE: list[tuple[str, str, dict[str, Any]]] = [
     ("icarl", "", {"readout": "nearest"}),
     ("icarl", "resnet", {"lr": 0.1, "head_lr": 0.3, "weight_decay": 1e-5}),
     # A mean over few logits is steep. On a pretrained ResNet's large features, SGD overshoots it.
-    ("derpp twf", "pretrained resnet", {"fewest_logits": 10}),
+    ("derpp twf icarl", "pretrained resnet", {"fewest_logits": 10}),
+    ("derpp twf", "", {"late_logits": True}),  # a short update would store them before it has learned
     ("twf-plus", "", {"readout": "gaussian"}),
     ("twf-plus", "pretrained", {"norm_statistics": "fixed", "min_steps": 16}),
     ("twf-plus", "pretrained other", {"lr": 4e-4, "head_lr": 1e-3, "full_rate_loss": 1}),

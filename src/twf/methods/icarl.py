@@ -2,15 +2,20 @@
 
 import numpy as np
 import torch
+from pydantic import PositiveInt
 from torch.nn import functional
 
 from twf.data.images import Images
 from twf.data.memory import herding_order
 from twf.methods.base import Batch, Feed, Method, Step, Task
 from twf.nn.net import Net
+from twf.settings import Options
 
 
 class ICaRL(Method):
+    class Config(Options):
+        fewest_logits: PositiveInt = 1
+
     feed = Feed(memory="chosen", mixes=True)
 
     def begin(self, task: Task) -> None:
@@ -23,7 +28,7 @@ class ICaRL(Method):
         if self.teacher is not None:
             targets = torch.where(self.old_classes, self.teacher(new.x).sigmoid(), targets)
         losses = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        return Step({"binary": (losses * net.seen).mean(0).sum() / net.seen.sum()})
+        return Step({"binary": (losses * net.seen).mean(0).sum() / net.seen.sum().clamp(min=self.config.fewest_logits)})
 
     def choose(self, task: Task, candidates: Images, capacity: int) -> np.ndarray:
         """Rows are kept in herding order, so an old class shrinks by losing its last ones."""

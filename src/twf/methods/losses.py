@@ -1,15 +1,11 @@
 """Losses and fits that several methods share."""
 
-from collections.abc import Mapping
-
 import torch
-from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
 from twf.methods.base import Batch
 from twf.nn.net import Net
-from twf.settings import Options
 
 MOST_FITTED_LOGITS = 2**24
 EXCLUDED = -1e9  # finite, so that a zero target times an excluded logit is zero
@@ -23,24 +19,6 @@ def masked_ce(logits: Tensor, labels: Tensor, classes: Tensor) -> Tensor:
 def forward_together(net: Net, *batches: Batch) -> tuple[Tensor, ...]:
     """One forward pass; each batch's logits."""
     return net(torch.cat([batch.x for batch in batches])).chunk(len(batches))
-
-
-class StoredLogitOptions(Options):
-    fewest_logits: PositiveInt = 1
-
-
-def logit_columns(net: Net) -> dict[str, Tensor]:
-    return {"logits": torch.zeros(len(net.live)), "existed": torch.zeros(len(net.live), dtype=torch.bool)}
-
-
-def remember_logits(logits: Tensor, live: Tensor) -> dict[str, Tensor]:
-    return {"logits": logits, "existed": live.expand_as(logits)}
-
-
-def logit_mse(logits: Tensor, kept: Mapping[str, Tensor], fewest: int = 1) -> Tensor:
-    """Averaged over the logits that existed when each row was stored, or over `fewest` if that is more."""
-    existed = kept["existed"]
-    return (((logits - kept["logits"]).square() * existed).sum(1) / existed.sum(1).clamp(min=fewest)).mean()
 
 
 def fit_linear(features: Tensor, labels: Tensor, decay: float) -> tuple[Tensor, Tensor, Tensor]:

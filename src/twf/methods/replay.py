@@ -4,14 +4,8 @@ import torch
 from torch import Tensor
 
 from twf.methods.base import Batch, Feed, Method, Step, Task
-from twf.methods.losses import (
-    StoredLogitOptions,
-    forward_together,
-    logit_columns,
-    logit_mse,
-    masked_ce,
-    remember_logits,
-)
+from twf.methods.losses import forward_together, masked_ce
+from twf.methods.stored_logits import StoredLogitOptions, logit_columns, logit_mse, remember_logits, store_final_logits
 from twf.nn.net import Net
 from twf.settings import Weight
 
@@ -60,4 +54,8 @@ class DERpp(Method):
         if old:
             terms["logits"] = self.config.alpha * logit_mse(replayed[0], old[0].kept, self.config.fewest_logits)
             terms["labels"] = self.config.beta * masked_ce(replayed[1], old[1].y, net.live)
-        return Step(terms, remember_logits(logits, net.live))
+        return Step(terms, remember_logits(logits, net.live, self.config.late_logits))
+
+    def finish(self, task: Task) -> None:
+        if self.config.late_logits:
+            store_final_logits(task)

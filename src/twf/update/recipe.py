@@ -84,7 +84,8 @@ def later_recipe(stored: Mapping[str, Any], method: MethodSpec | None, options: 
 
 def _effort_changes(stored: Mapping[str, Any], method: type[Method], options: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults in which the effort that is asked for differs from the model's."""
-    had, asked = Settings.among(stored), Settings.among({**stored, **options})
+    had = Settings.among(stored)
+    asked = Settings.among({"effort": options.get("effort", had.effort)})
     if had.effort == asked.effort:
         return {}
     kinds = backbone_kinds(had.backbone, had.pretrained)

@@ -32,11 +32,16 @@ BASELINES = {
     "twf": {"gate_tasks": 10},
     "twf-plus": {"schedule": "decay", "epochs": 10},
 }
+# Where our defaults depart from the papers, for the sake of short runs.
+AS_PUBLISHED: dict[str, Values] = {"twf": {"late_logits": False}, "derpp": {"late_logits": False}}
+AS_PUBLISHED["icarl"] = {"fewest_logits": 1}
 
 
 def _scenario(name: str, pretraining: str | None, data_set: str, tasks: int, protocol: Preset, twf: Preset) -> Scenario:
     methods = {method: Preset(ours=values) for method, values in BASELINES.items()}
     methods["twf"] |= twf
+    for method, values in AS_PUBLISHED.items():
+        methods[method] |= Preset(values)
     return Scenario(name, data_set, tasks, "label", PROTOCOL | protocol, methods, pretraining, reserves_head=True)
 
 

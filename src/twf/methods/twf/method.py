@@ -13,7 +13,8 @@ from twf.data.augment import move_field
 from twf.data.images import Images
 from twf.data.thumbnails import thumbnail
 from twf.methods.base import Batch, Feed, Group, Method, Step, Task
-from twf.methods.losses import StoredLogitOptions, logit_columns, logit_mse, masked_ce, remember_logits
+from twf.methods.losses import masked_ce
+from twf.methods.stored_logits import StoredLogitOptions, logit_columns, logit_mse, remember_logits, store_final_logits
 from twf.methods.twf.distill import Noise, Stored, diversity, tap_losses
 from twf.methods.twf.fusion import fusing
 from twf.methods.twf.gates import Branches, Factors, Gate
@@ -96,7 +97,7 @@ class TwF(Method):
             terms["labels"] = config.beta * masked_ce(replayed[0], old[0].y, net.seen)
         with fusing(self.fuses):
             watch = self._distil(tapped, new, old, net.student.rectified, terms) if config.lambda_fp else {}
-        return Step(terms, remember_logits(logits, net.live), watch)
+        return Step(terms, remember_logits(logits, net.live, config.late_logits), watch)
 
     def _distil(
         self, tapped: Tapped, new: Batch, old: tuple[Batch, ...], rectified: bool, terms: dict[str, Tensor]
@@ -143,6 +144,11 @@ class TwF(Method):
         return Stored(Factors(offset, slope, field), inside, dropped.float(), (earlier & ~dropped).float())
 
     def finish(self, task: Task) -> None:
+        if self.config.late_logits and self.config.alpha:
+            store_final_logits(task)
+        self._store_gates(task)
+
+    def _store_gates(self, task: Task) -> None:
         rows = np.flatnonzero(task.memory["task"].numpy() == task.number)
         if not self.stores_gates or not len(rows):
             return

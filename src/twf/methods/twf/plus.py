@@ -1,6 +1,6 @@
 """TwF's training from a fitted head, under the Gaussian readout, with a class-balanced memory."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ import torch
 from twf.data.memory import balanced_choice
 from twf.errors import SettingsError
 from twf.methods.base import Batch, Feed, Group, Step, Task
-from twf.methods.losses import fit_linear, remember_logits, set_head
+from twf.methods.losses import fit_linear, set_head
 from twf.methods.twf.method import TwF
 from twf.nn.net import Net
 from twf.nn.tokens import reads_class_token, thinned
@@ -22,6 +22,7 @@ WITNESSES = 2  # stored images of each old class
 class TwFPlus(TwF):
     class Config(TwF.Config):
         alpha: Weight = 0
+        late_logits: Literal[True] = True  # its memory is chosen after training
         lambda_rep: Weight = 0
         task_conditioning: bool = False
         full_rate_loss: Weight = 0
@@ -73,14 +74,9 @@ class TwFPlus(TwF):
         return step._replace(pace=(step.terms["new"].detach() / full).clamp(max=1)) if full else step
 
     def finish(self, task: Task) -> None:
-        super().finish(task)
         for weight, start in zip(task.net.student.parameters(), self.start, strict=False):
             weight.data.lerp_(start, 1 - self.kept_change)
-        rows = np.flatnonzero(task.memory["task"].numpy() == task.number)
-        if len(rows) and self.config.alpha:
-            logits = task.over(task.frozen_net(), task.memory.images().select(rows))
-            for name, column in remember_logits(logits, task.net.live.cpu()).items():
-                task.memory[name][rows] = column
+        super().finish(task)
 
 
 def _witnessed(task: Task) -> float:
