@@ -47,7 +47,7 @@ def arrange(learner: Learner, paths: Sequence[str], features: np.ndarray) -> lis
         answers = list(learner.answers(paths, rows))
         known = familiar(points, np.array([each.novelty for each in answers]), learner.max_novelty)
     numbers = np.zeros(len(paths), np.int64)
-    numbers[~known] = groups(points[~known])
+    numbers[~known] = groups(points[torch.from_numpy(~known)])
     return [
         Sorted(each.path, each.label if is_known else None, group or None, each.label, each.probability, each.novelty)
         for each, is_known, group in zip(answers, known.tolist(), numbers.tolist(), strict=True)

@@ -145,7 +145,7 @@ def _member_names(members: list[zipfile.ZipInfo]) -> list[str]:
 def _stated_name(member: zipfile.ZipInfo) -> str:
     """The name, where the zip gives it in Unicode."""
     extra = member.extra
-    while len(extra) >= 4:  # zipfile reads this field only from Python 3.12 on
+    while len(extra) >= 4:  # zipfile does not tell whether it found this field
         kind, length = struct.unpack_from("<HH", extra)
         if kind == UNICODE_PATH_FIELD:
             return extra[9 : 4 + length].decode(errors="replace")

@@ -66,7 +66,7 @@ class Source:
         _, rows, origins = np.intersect1d(ids := self.bank["id"].cpu().numpy(), self.data.ids, return_indices=True)
         written = np.flatnonzero(np.isin(ids, self.data.ids))
         pixels = self.data.pixels(origins[np.searchsorted(ids[rows], ids[written])])
-        self.bank["pixels"][written] = pixels.to(self.task.device)
+        self.bank["pixels"][torch.from_numpy(written)] = pixels.to(self.task.device)
 
 
 class PixelSource(Source):

@@ -32,7 +32,7 @@ def store_final_logits(task: Task) -> None:
     if len(rows):
         logits = task.over(task.frozen_net(), task.memory.images().select(rows))
         for name, column in remember_logits(logits, task.net.live.cpu()).items():
-            task.memory[name][rows] = column
+            task.memory[name][torch.from_numpy(rows)] = column
 
 
 def logit_mse(logits: Tensor, kept: Mapping[str, Tensor], fewest: int = 1) -> Tensor:

@@ -79,9 +79,6 @@ class HookedBody(Body):
         for name in taps:
             hooks.tap(model.get_submodule(name))
         self.register_state_dict_post_hook(_copy_shared_tensors)
-        for module in model.modules():
-            if hasattr(module, "attention_bias_cache"):
-                vars(module)["attention_bias_cache"] = _NoCache()
 
     def forward(self, x: Tensor) -> list[Tensor]:
         with hooks.listening() as heard:
@@ -140,19 +137,6 @@ class HookedBody(Body):
                     node.variable.requires_grad_(False)
         trains = {name: {each.requires_grad for each in part.parameters()} for name, part in self.model.named_modules()}
         self.frozen = [name for name, kinds in trains.items() if kinds == {False}]
-
-
-class _NoCache(dict[str, Tensor]):
-    """Before timm 1.1, LeViT and its kin cache their attention biases, and keep them when other weights are loaded."""
-
-    def __contains__(self, key: object) -> bool:
-        return False
-
-    def __len__(self) -> int:
-        return 0  # or timm would replace it with a plain one
-
-    def __deepcopy__(self, memo: object) -> "_NoCache":
-        return _NoCache()
 
 
 def _copy_shared_tensors(module: nn.Module, state: dict[str, Tensor], prefix: str, metadata: Any) -> None:

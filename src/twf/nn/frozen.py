@@ -2,7 +2,6 @@
 
 import copy
 from itertools import pairwise
-from typing import TypeVar
 
 import torch
 from timm.layers import BatchNormAct2d
@@ -12,10 +11,8 @@ from torch.nn.utils import fuse_conv_bn_eval
 from twf.nn.bodies import HookedBody
 from twf.runtime.device import memory_format
 
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-
-def frozen_copy(module: ModuleT, dtype: torch.dtype) -> ModuleT:
+def frozen_copy[ModuleT: nn.Module](module: ModuleT, dtype: torch.dtype) -> ModuleT:
     """A copy with batch norms folded into convolutions and weights cast ahead of time, to run under autocast."""
     module = copy.deepcopy(module).eval().requires_grad_(False)
     if isinstance(module, HookedBody):

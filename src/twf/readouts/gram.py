@@ -28,7 +28,7 @@ class Gram:
     @property
     def rounding(self) -> float:
         """A penalty below this is lost in the rounding of the entries."""
-        return float(self.packed[self._diagonal].sum()) * torch.finfo().eps
+        return float(self.packed.numpy()[self._diagonal].sum()) * torch.finfo().eps
 
     def solve(self, right: Tensor, penalty: float) -> Tensor | None:
         """(G + penalty·I)⁻¹·right, unless rounding has left that matrix indefinite."""

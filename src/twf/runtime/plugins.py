@@ -3,11 +3,9 @@
 import pkgutil
 import sys
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from twf.errors import SettingsError
-
-T = TypeVar("T")
 
 
 def is_plugin(name: str) -> bool:
@@ -29,14 +27,14 @@ def import_plugin(name: str) -> Any:
         raise SettingsError(f"cannot import {name}: {error}") from error
 
 
-def trusted(role: str, stored: str, given: T | None) -> T | str:
+def trusted[T](role: str, stored: str, given: T | None) -> T | str:
     """What to use for a stored name. A model's own word is no reason to import code."""
     if given is None and is_plugin(stored):
         raise SettingsError(f"this model has a {role} of its own code; if you trust it, give `{role}={stored}`")
     return stored if given is None else given
 
 
-class Registry(dict[str, str], Generic[T]):
+class Registry[T](dict[str, str]):
     """The subclasses of `base` in its package, by name."""
 
     def __init__(self, role: str, base: type[T], **homes: str) -> None:

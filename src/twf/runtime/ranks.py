@@ -6,15 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from twf.runtime.gpu import gpu_works
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Ranks:
         """This rank's consecutive part of `count` items."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def collect(self, part: list[T]) -> list[T]:
+    def collect[T](self, part: list[T]) -> list[T]:
         """Join every rank's list, in rank order."""
         if self.size == 1:
             return part

@@ -2,12 +2,9 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 @functools.cache
@@ -15,7 +12,7 @@ def _stream(device: torch.device, number: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def side_by_side(work: Callable[..., T], inputs: Sequence[Sequence[Tensor]]) -> list[T]:
+def side_by_side[T](work: Callable[..., T], inputs: Sequence[Sequence[Tensor]]) -> list[T]:
     """`work(number, *tensors)` for each of `inputs`, on a CUDA stream of its own. Autograd keeps to those streams.
 
     Any other tensor that the backward pass reads must live until that has ended.
@@ -33,5 +30,5 @@ def side_by_side(work: Callable[..., T], inputs: Sequence[Sequence[Tensor]]) -> 
     return results
 
 
-def in_turn(work: Callable[..., T], inputs: Sequence[Sequence[Tensor]]) -> list[T]:
+def in_turn[T](work: Callable[..., T], inputs: Sequence[Sequence[Tensor]]) -> list[T]:
     return [work(number, *tensors) for number, tensors in enumerate(inputs)]

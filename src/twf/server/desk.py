@@ -6,7 +6,7 @@ import shutil
 import threading
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import twf
 from twf.data.source import Sample
@@ -22,11 +22,10 @@ from twf.server.sorter import Sorter
 if TYPE_CHECKING:
     from twf.server.service import Service
 
-T = TypeVar("T")
 EXAMPLES = 6
 
 
-class Remembered(Generic[T]):
+class Remembered[T]:
     """Made once for each state of the model, however many ask at a time."""
 
     def __init__(self, make: Callable[[], T]) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from twf.data.names import clean_name
 from twf.errors import ModelError, SettingsError, UpdateRefusedError
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from twf.model.model import Model
     from twf.readouts import Readout
     from twf.store.gallery import Gallery, StoredImage
-
-T = TypeVar("T")
 
 
 class Workspace:
@@ -112,7 +110,7 @@ class Workspace:
             gallery.write(out, chosen)
         return chosen
 
-    def _read(self, reader: Callable[[State], T]) -> T:
+    def _read[T](self, reader: Callable[[State], T]) -> T:
         """Takes no lock. If a writer removes a file meanwhile, the index has moved on, and this starts again."""
         state = self._store.kept()[-1]
         try:

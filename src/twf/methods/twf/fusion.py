@@ -4,13 +4,10 @@ import contextvars
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch.fx.experimental import _config as shape_config
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _enabled = contextvars.ContextVar("fusing", default=False)
 
@@ -24,7 +21,7 @@ def fusing(enabled: bool) -> Iterator[None]:
         _enabled.reset(token)
 
 
-class Fused(Generic[P, R]):
+class Fused[**P, R]:
     """A pure tensor function with a compiled twin. Shapes are dynamic: one compilation serves all taps and tasks."""
 
     def __init__(self, function: Callable[P, R]) -> None:

@@ -162,7 +162,7 @@ class TwF(Method):
         columns = [task.memory[f"gate{tap}"] for tap in range(len(self.gates))]
         gates = task.over(packed, task.memory.images().select(rows)).split([column.shape[1] for column in columns], 1)
         for column, gate in zip(columns, gates, strict=True):
-            column[rows] = gate.half()
+            column[torch.from_numpy(rows)] = gate.half()
 
     @torch.no_grad()
     def findings(self, net: Net, images: Images, task: int, last_epoch: Mapping[str, float]) -> dict[str, Any]:
