@@ -111,7 +111,7 @@ def test_cross_validation(form, tmp_path):
 def test_in_a_pipeline_it_classifies_or_gives_features(tmp_path):
     data = pd.DataFrame({"file": sorted(map(str, write_classes(tmp_path, "abc", 6).glob("*/*"))), "size": 1})
     column = make_column_transformer(("passthrough", ["file"]))
-    for steps in ([column, classifier()], [classifier(), LogisticRegression(C=1e6)]):
+    for steps in ([column, classifier()], [classifier(), LogisticRegression(alpha=1e-8)]):
         assert make_pipeline(*steps).fit(data, sorted(Y)).score(data, sorted(Y)) == 1
 
 

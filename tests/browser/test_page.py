@@ -365,6 +365,7 @@ def test_it_works_under_a_prefix(visit, shop):
     expect_told(page, "Confirmed 3 photos")
     go(page, "History")
     expect(page.locator("pre")).to_contain_text("/tools/twf/api/predict")
+    page.goto("about:blank")  # or its next poll could go out with nothing to forward it
     page.unroute_all(behavior="ignoreErrors")
 
 
