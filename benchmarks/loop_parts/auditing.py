@@ -15,7 +15,7 @@ from loop_parts.shop import Figures, Shop, percent
 from twf.readouts.crosscheck import cross_check
 
 SEEDS = 3
-STRENGTHS = (0.001, 0.01, 0.1)
+PENALTIES = (1000, 100, 10)
 FILTERS = ("prune_by_noise_rate", "confident_learning", "low_self_confidence")  # the first is its default
 
 
@@ -24,7 +24,8 @@ def cleanlabs(rows: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
     from cleanlab.filter import find_label_issues
 
     rows = StandardScaler().fit_transform(rows)
-    tried = (cross_val_predict(LogisticRegression(C=c), rows, labels, cv=5, method="predict_proba") for c in STRENGTHS)
+    regressions = (LogisticRegression(alpha=penalty) for penalty in PENALTIES)
+    tried = (cross_val_predict(each, rows, labels, cv=5, method="predict_proba") for each in regressions)
     chances = min(tried, key=lambda each: log_loss(labels, each))
     return {f"cleanlab, {kind}": find_label_issues(labels, chances, filter_by=kind, n_jobs=1) for kind in FILTERS}
 
