@@ -128,3 +128,20 @@ def test_a_web_page_or_a_program_is_refused_as_weights(tmp_path):
         with pytest.raises(SettingsError, match=name):
             learner(weights=tmp_path / name, pretrained=None).learn(labelled("ab"))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("geometry", [{"padding": 1}, {"stride": 2}, {"padding": 2, "dilation": 2}], ids=str)
+def test_float32_gradients_over_small_maps_are_torchs_own_also_image_by_image(geometry):
+    torch.manual_seed(0)
+    plain, ours, x = nn.Conv2d(16, 32, 3, **geometry), Conv2d(16, 32, 3, **geometry), torch.randn(4, 16, 5, 4)
+    ours.load_state_dict(plain.state_dict())
+    assert "ProductGradient" in ours(x).grad_fn.name()
+
+    def gradients(conv):
+        def loss(weights, images):
+            return torch.func.functional_call(conv, weights, images).square().sum()
+
+        weights, gradient = dict(conv.named_parameters()), torch.func.grad(loss, (0, 1))
+        return gradient(weights, x), torch.vmap(gradient, (None, 0))(weights, x[:, None])
+
+    torch.testing.assert_close(gradients(ours), gradients(plain), rtol=1e-4, atol=1e-4)

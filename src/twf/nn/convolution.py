@@ -13,12 +13,16 @@ WIDEST_VECTOR = 16  # float32 values
 
 
 class _ProductGradient(torch.autograd.Function):
+    generate_vmap_rule = True  # for a method that takes each image's gradient with torch.func
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, conv: nn.Conv2d) -> Tensor:
-        x, weight = x.bfloat16(), weight.bfloat16()
-        ctx.save_for_backward(x, weight)
-        ctx.conv = conv
+    def forward(x: Tensor, weight: Tensor, bias: Tensor | None, conv: nn.Conv2d) -> Tensor:
         return functional.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        x, weight, _, ctx.conv = inputs
+        ctx.save_for_backward(x, weight)
 
     @staticmethod
     def backward(ctx: Any, upstream: Any) -> tuple[Tensor | None, Tensor, Tensor | None, None]:
@@ -40,10 +44,11 @@ class Conv2d(nn.Conv2d):
         if self.in_channels < WIDEST_VECTOR and self.kernel_size == (1, 1) != self.stride and self.padding == (0, 0):
             # Given the stride, oneDNN's channels-last weight gradient crashes the process. FastViT starts so.
             return functional.conv2d(x[..., :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
-        if x.is_cpu and torch.is_autocast_enabled("cpu") and torch.is_grad_enabled() and self.weight.requires_grad:
+        if x.is_cpu and torch.is_grad_enabled() and self.weight.requires_grad:
             positions = x.numel() // (self.in_channels * self.stride[0] * self.stride[1])
             if positions <= POSITIONS_PER_CHANNEL * self.out_channels:
-                return _ProductGradient.apply(x, self.weight, self.bias, self)
+                dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
+                return _ProductGradient.apply(x.to(dtype), self.weight.to(dtype), self.bias, self)
         return super().forward(x)
 
 
