@@ -5,11 +5,11 @@ from unittest.mock import MagicMock
 
 import pytest
 import torch
-from helpers import differences, labelled, learner, taught
+from helpers import differences, taught
 
 from twf.engine import step, train
 from twf.errors import SettingsError
-from twf.runtime import ranks, streams
+from twf.runtime import ranks
 from twf.runtime.device import choose_runtime
 
 
@@ -90,18 +90,3 @@ def test_a_step_that_cannot_be_captured_runs_eagerly_and_once(monkeypatch):
     assert differences(eager, taught("ab", "cd", epochs=3, precision="float32")) == []
     assert len(captures) == generator.graphsafe_set_state.call_count == 2  # one try in each update
     assert streams == ["default"]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_taps_on_streams_of_their_own_train_as_taps_in_turn(monkeypatch):
-    def weights():
-        options = {"device": "cuda", "precision": "float32", "lambda_fp": 1, "lr": 1e-3, "head_lr": 1e-3}
-        student = learner("twf", epochs=6, **options)
-        for names in ("ab", "cd"):
-            student.learn(labelled(names))
-        return student.model.net.student.state_dict() | student.model.knowledge.method_state
-
-    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    together = weights()
-    monkeypatch.setattr("twf.methods.twf.method.side_by_side", streams.in_turn)
-    torch.testing.assert_close(together, weights(), rtol=1e-3, atol=1e-4)

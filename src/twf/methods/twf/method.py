@@ -20,7 +20,6 @@ from twf.methods.twf.fusion import fusing
 from twf.methods.twf.gates import Branches, Factors, Gate
 from twf.nn.net import Net, Tapped
 from twf.runtime.device import memory_format
-from twf.runtime.streams import in_turn, side_by_side
 from twf.settings import Count, Positive, Settings, Weight
 
 GATE_WEIGHT_BUDGET = 16_000_000  # per-task gate weights that are kept, unless `gate_tasks` says otherwise
@@ -82,8 +81,6 @@ class TwF(Method):
         rows = 2 * settings.batch_size
         if self.config.lambda_fp:
             self.noise = Noise(per_image, rows // runtime.ranks.size, runtime.device, runtime.dtype)
-        # DDP ties each weight's gradient to the stream that it was set up on.
-        self.over_taps = side_by_side if runtime.device.type == "cuda" and runtime.ranks.size == 1 else in_turn
         work = per_image * rows * settings.steps_for(len(task.data))
         self.fuses = settings.compile == "always" or (settings.compile == "auto" and work > FUSION_BREAK_EVEN)
 
@@ -104,20 +101,18 @@ class TwF(Method):
     ) -> dict[str, Tensor]:
         """Add the sibling's terms to `terms`; return each tap's share of open gates."""
         config, tasks = self.config, torch.cat([batch.task for batch in (new, *old)])
-
-        def at_tap(tap: int, student: Tensor, sibling: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        parts, watch = [], {}
+        for tap, (student, sibling, noise) in enumerate(zip(*tapped[1:], self.noise.like(tapped.sibling), strict=True)):
             stored = self._stored(tap, sibling, tasks, old) if self.stores_gates else None
             losses = tap_losses(student, sibling, self.factors(tap, sibling, tasks), noise, rectified, stored)
             spread = diversity(losses.openness, tasks == self.task, config.diversity == "unit")
-            return torch.stack([losses.distance, spread, losses.replay]), losses.openness.detach().mean()
-
-        maps = list(zip(*tapped[1:], self.noise.like(tapped.sibling), strict=True))
-        parts, opened = zip(*self.over_taps(at_tap, maps), strict=True)
+            parts.append(torch.stack([losses.distance, spread, losses.replay]))
+            watch[f"open{tap}"] = losses.openness.mean()
         distance, spread, replay = config.lambda_fp * torch.stack(parts).mean(0)
         terms["distance"] = distance
         if self.gates:
             terms |= {"diversity": config.lambda_div * spread, "gate_replay": config.lambda_rep * replay}
-        return {f"open{tap}": share for tap, share in enumerate(opened)}
+        return watch
 
     def factors(self, tap: int, sibling: Tensor, tasks: Tensor) -> Factors:
         if not self.gates:
