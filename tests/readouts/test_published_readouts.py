@@ -181,7 +181,7 @@ def test_slca_alignment_steps(monkeypatch):
     monkeypatch.setattr(aligned, "_root", torch.zeros_like)
     monkeypatch.setattr(torch, "randperm", lambda count, generator: torch.arange(count))
     readout = teach(teach(blank("aligned", align_samples=1, align_epochs=3), ROWS[Y < 2], classes=2), ROWS[Y >= 2])
-    means = [np.append(X[label == Y].mean(0) * share, 1.0) for label, share in enumerate([0.95, 0.95, 1, 1])]
+    means = [np.hstack([X[label == Y].mean(0) * share, [1]]) for label, share in enumerate([0.95, 0.95, 1, 1])]
 
     def loss(head, label):
         scores = head @ means[label]
