@@ -83,15 +83,16 @@ def test_memory_rows_know_their_task_their_logits_and_their_own_gate():
     assert torch.equal(memory["gate2"][:24], first_gates)
 
 
-@pytest.mark.parametrize("method", ["twf", "derpp"])
+@pytest.mark.parametrize("method", ["twf", "derpp", "twf-plus"])
 def test_stored_logits_are_the_trained_networks_unless_asked_for_as_published(method):
     def error(**options):
-        model = taught("ab", method=method, precision="float32", **options).model
+        model = taught("ab", method=method, precision="float32", alpha=0.3, **options).model
         memory = model.knowledge.memory
         assert memory["existed"].all()
         return (model.net(memory["pixels"]) - memory["logits"]).abs().max()
 
-    assert error() < 1e-3 < 0.05 < error(late_logits=False)
+    assert error() < 1e-3
+    assert error(late_logits="false") < 1e-3 if method == "twf-plus" else error(late_logits="false") > 0.05
 
 
 def test_gate_matrices_do_not_pile_up():

@@ -139,7 +139,8 @@ class TwF(Method):
         return Stored(Factors(offset, slope, field), inside, dropped.float(), (earlier & ~dropped).float())
 
     def finish(self, task: Task) -> None:
-        if self.config.late_logits and self.config.alpha:
+        chosen_late = self.feed.memory != "reservoir"  # so no step has written its logits
+        if self.config.alpha and (self.config.late_logits or chosen_late):
             store_final_logits(task)
         self._store_gates(task)
 

@@ -1,6 +1,6 @@
 """TwF's training from a fitted head, under the Gaussian readout, with a class-balanced memory."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ WITNESSES = 2  # stored images of each old class
 class TwFPlus(TwF):
     class Config(TwF.Config):
         alpha: Weight = 0
-        late_logits: Literal[True] = True  # its memory is chosen after training
         lambda_rep: Weight = 0
         task_conditioning: bool = False
         full_rate_loss: Weight = 0
