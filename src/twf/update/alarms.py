@@ -21,7 +21,7 @@ MOST_IMAGES = 4096
 RULED_OUT = 0.02
 # A new class is an old one if most of its photos are taken for that, and the two are hardly apart for their spread.
 # Photos from another shoot lie further apart, so there the most must also look familiar.
-MOSTLY, HARDLY_APART, SHOOTS_APART = 0.6, 0.1, 0.8
+MOSTLY, HARDLY_APART, SHOOTS_APART = 0.6, 0.1, 0.6
 # Junk is as varied as all classes together, and far more than the usual class.
 AS_VARIED, FAR_MORE = 0.9, 1.5
 
