@@ -59,7 +59,8 @@ def bench(tmp_path, data, monkeypatch):
         {"blocks": "sibling.previous/student.patches/image.colours"},
         {"methods": "simplecil"},
         {"methods": "fecam"},
-        {"methods": "ranpac", "adapter": False, "projections": 64},
+        # With more projections than images, the Gram matrix is singular and magnifies the rounding of other batches.
+        {"methods": "ranpac", "adapter": False, "projections": 12},
     ],
 )
 def test_cached_features_give_what_a_learner_gives(bench, monkeypatch, options):
