@@ -1,4 +1,4 @@
-"""Convolutions whose weight gradient a CPU computes slowly, or not at all."""
+"""Convolutions that a CPU computes slowly, or whose weight gradient it cannot compute."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_input
+
+from twf.nn import winograd
 
 # With fewer output positions in a batch than this many per channel, oneDNN spends its time rearranging the gradient.
 POSITIONS_PER_CHANNEL = 4
@@ -44,6 +46,8 @@ class Conv2d(nn.Conv2d):
         if self.in_channels < WIDEST_VECTOR and self.kernel_size == (1, 1) != self.stride and self.padding == (0, 0):
             # Given the stride, oneDNN's channels-last weight gradient crashes the process. FastViT starts so.
             return functional.conv2d(x[..., :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
+        if winograd.pays(self, x):
+            return winograd.convolve(x, self.weight, self.bias)
         if x.is_cpu and torch.is_grad_enabled() and self.weight.requires_grad:
             positions = x.numel() // (self.in_channels * self.stride[0] * self.stride[1])
             if positions <= POSITIONS_PER_CHANNEL * self.out_channels:

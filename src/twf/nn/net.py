@@ -56,7 +56,7 @@ class Net(nn.Module):
         self.trunk.requires_grad_(False)
         # Asked before any adaptation hides the answers.
         self.is_plain_vit, self.has_class_token = is_plain_vit(self.student), reads_class_token(self.student)
-        speed_up_convolutions(self.student)
+        speed_up_convolutions(self)
         self.sibling: Body | None = copy.deepcopy(self.student).requires_grad_(False) if sibling else None
         self.place(self.mean.device).eval()
         try:
