@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import weakref
 from pathlib import Path
 
 import pytest
@@ -10,9 +9,7 @@ import torch
 import torchgen
 import yaml
 from helpers import SUITED, TRAIN_NOTHING, labelled, learner
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from stand_in_device import DEVICE, Recorder, Transfers
 
 from twf.engine import step
 from twf.methods import METHODS
@@ -37,53 +34,6 @@ def runs_on_mps(name):
     return not backends  # without a table, an operation is composed of others
 
 
-def storages(values):
-    return [each.untyped_storage() for each in tree_leaves(values) if torch.is_tensor(each)]
-
-
-class Transfers(TorchFunctionMode):
-    """Marks as on the device what is made on, or sent to, a `torch.device`, until `cpu()` brings it back."""
-
-    def __init__(self):
-        super().__init__()
-        self.on_device = weakref.WeakSet()
-
-    def holds(self, values):
-        return any(storage in self.on_device for storage in storages(values))
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        out = function(*args, **kwargs or {})
-        if function is torch.Tensor.cpu and self.holds(out):
-            out = out.clone()
-            self.on_device.discard(out.untyped_storage())
-        elif any(isinstance(each, torch.device) for each in (*args, *(kwargs or {}).values())):
-            if function is torch.Tensor.to and not self.holds(out):
-                out = out.clone()
-            self.on_device.update(storages(out))
-        return out
-
-
-class Recorder(TorchDispatchMode):
-    """The operations that touch a tensor on the device."""
-
-    def __init__(self, transfers):
-        super().__init__()
-        self.transfers, self.names, self.float64, self.channels_last = transfers, set(), set(), set()
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        out = operation(*args, **kwargs or {})
-        with torch._C.DisableTorchFunction():
-            if operation.namespace == "aten" and self.transfers.holds((args, kwargs)):
-                self.transfers.on_device.update(storages(out))
-                self.names.add(name := operation.name().removeprefix("aten::"))
-                if any(torch.is_tensor(each) and each.dtype == torch.float64 for each in tree_leaves((args, out))):
-                    self.float64.add(name)
-                if name in ("native_batch_norm_backward", "convolution_backward"):
-                    checked = args[1 if "norm" in name else 2]  # the input, or the weight
-                    self.channels_last |= set() if checked.is_contiguous() else {name}
-        return out
-
-
 @pytest.fixture
 def as_on_a_mac(monkeypatch):
     monkeypatch.setattr(Noise, "pools", staticmethod(lambda device: False))
@@ -105,8 +55,8 @@ def as_on_a_mac(monkeypatch):
     ],
 )
 def test_mps_can_run_an_update_and_a_prediction(method, options, as_on_a_mac):
-    student = learner(method, precision="float32", epochs=1, batch_size=4, **options)
     with Transfers() as transfers, Recorder(transfers) as recorded:
+        student = learner(method, device=str(DEVICE), precision="float32", epochs=1, batch_size=4, **options)
         for names in ("ab", "cd"):
             student.learn(labelled(names, 5))
         student.predict(labelled("a", 2)[0])
@@ -123,7 +73,7 @@ def test_mps_can_run_an_update_and_a_prediction(method, options, as_on_a_mac):
 def test_the_list_and_the_recorder_find_what_mps_lacks():
     assert runs_on_mps("logit") and not runs_on_mps("mkldnn_rnn_layer")
     with Transfers() as transfers, Recorder(transfers) as recorded:
-        there = torch.ones(2).to(torch.device("cpu")) + 1
+        there = torch.ones(2).to(DEVICE) + 1
         there.cpu().double().sin()
         there.double().cos()
     assert recorded.float64 == {"_to_copy", "cos"}
