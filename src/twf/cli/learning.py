@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -14,24 +14,15 @@ from twf.errors import UpdateRefusedError
 from twf.results import Change, Update
 
 
+@o.takes_learner_options
 def learn(
     model: o.ModelDirectory,
     data: o.Data,
     method: Annotated[
         str | None, Option(metavar="M", help="twf-plus (default), frozen, twf, ... or module:Class.")
     ] = None,
-    backbone: o.Backbone = None,
-    readout: o.Readout = None,
-    weights: o.Weights = None,
-    image_size: o.ImageSize = None,
-    memory: o.MemorySize = None,
-    effort: o.Effort = None,
-    epochs: o.Epochs = None,
-    batch_size: o.BatchSize = None,
-    seed: o.Seed = None,
-    device: o.Device = "auto",
-    precision: o.Precision = "auto",
-    settings: o.Set = None,
+    *,
+    given: dict[str, Any],
     validation: Annotated[Path | None, Option(metavar="DATA", help="Measure the update on these images.")] = None,
     max_drop: Annotated[
         float | None,
@@ -41,16 +32,14 @@ def learn(
     json: o.Json = False,
 ) -> None:
     """Create MODEL from DATA, or teach it DATA's classes."""
-    sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
-    given = o.assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
-    given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
-    o.must_exist(data, validation, weights)
+    given |= {"method": method}
+    o.must_exist(data, validation)
     workspace = twf.Workspace(model)
     _ = workspace.version  # a directory of something else is refused at once
 
     from twf.runtime.ranks import joined
 
-    with joined(device) as ranks:
+    with joined(given["device"]) as ranks:
         given |= {"progress": progress_for(ranks.leads), "ranks": ranks}
         refused: UpdateRefusedError | None = None
         try:

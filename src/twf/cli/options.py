@@ -1,5 +1,8 @@
 """Arguments and options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,3 +55,37 @@ def must_exist(*paths: Path | None) -> None:
     for path in paths:
         if path is not None and not path.expanduser().exists():
             raise SettingsError(f"{path} does not exist")
+
+
+def _learner_arguments(
+    *,
+    backbone: Backbone = None,
+    readout: Readout = None,
+    weights: Weights = None,
+    image_size: ImageSize = None,
+    memory: MemorySize = None,
+    effort: Effort = None,
+    epochs: Epochs = None,
+    batch_size: BatchSize = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    settings: Set = None,
+) -> dict[str, Any]:
+    sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
+    given = assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
+    must_exist(weights)
+    return given | {"backbone": backbone, "weights": weights, "device": device, "precision": precision}
+
+
+def takes_learner_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Users see those options in place of the command's keyword `given`, which gets them as `Learner`'s arguments."""
+    shared, own = inspect.signature(_learner_arguments).parameters, inspect.signature(command).parameters
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        command(given=_learner_arguments(**{name: options.pop(name) for name in shared}), **options)
+
+    shown = [each for name in own for each in (shared.values() if name == "given" else [own[name]])]
+    vars(run)["__signature__"] = inspect.Signature(shown)
+    return run

@@ -14,6 +14,7 @@ from twf.errors import SettingsError, require
 Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The port to serve on; 0 takes any that is free.")]
 
 
+@o.takes_learner_options
 def serve(
     model: o.ModelDirectory,
     port: Port = 8000,
@@ -24,25 +25,13 @@ def serve(
     inbox: Annotated[Path | None, Option(metavar="DIR", help="Show the photos in this folder, unchanged.")] = None,
     read_only: Annotated[bool, Option("--read-only", help="Serve predictions and nothing else.")] = False,
     method: Annotated[str | None, Option(metavar="M", help="For a new model, or one of your own code.")] = None,
-    backbone: o.Backbone = None,
-    readout: o.Readout = None,
-    weights: o.Weights = None,
-    image_size: o.ImageSize = None,
-    memory: o.MemorySize = None,
-    effort: o.Effort = None,
-    epochs: o.Epochs = None,
-    batch_size: o.BatchSize = None,
-    seed: o.Seed = None,
-    device: o.Device = "auto",
-    precision: o.Precision = "auto",
-    settings: o.Set = None,
+    *,
+    given: dict[str, Any],
     json: o.Json = False,
 ) -> None:
     """Serve MODEL, which may be new, as a REST API and a page."""
-    sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
-    given = o.assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
-    given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
-    o.must_exist(inbox, weights)
+    given |= {"method": method}
+    o.must_exist(inbox)
     own = {"host": host, "port": port, "token": token, "inbox": inbox, "read_only": read_only}
     if misplaced := own.keys() & given.keys():
         raise SettingsError(f"'{min(misplaced)}' is not for --set; see --help")

@@ -120,32 +120,21 @@ def rename(
     _done(model, f"'{old}' is now {'part of ' if merge else ''}'{new}'.", json)
 
 
+@o.takes_learner_options
 def rebuild(
     model: o.ModelDirectory,
     data: Annotated[
         list[Path] | None, Argument(metavar="[DATA]...", help="Originals of the stored images, and any more.")
     ] = None,
     method: Annotated[str | None, Option(metavar="M", help="Another method than the model's.")] = None,
-    backbone: o.Backbone = None,
-    readout: o.Readout = None,
-    weights: o.Weights = None,
-    image_size: o.ImageSize = None,
-    memory: o.MemorySize = None,
-    effort: o.Effort = None,
-    epochs: o.Epochs = None,
-    batch_size: o.BatchSize = None,
-    seed: o.Seed = None,
-    device: o.Device = "auto",
-    precision: o.Precision = "auto",
-    settings: o.Set = None,
+    *,
+    given: dict[str, Any],
     skip_bad: o.SkipBad = False,
     json: o.Json = False,
 ) -> None:
     """Train MODEL anew from its stored images and any DATA, as on another backbone."""
-    sizes = {"image_size": image_size, "memory": memory, "epochs": epochs, "batch_size": batch_size}
-    given = o.assignments(settings, readout=readout, effort=effort, seed=seed, **sizes)
-    given |= {"method": method, "backbone": backbone, "weights": weights, "device": device, "precision": precision}
-    o.must_exist(*data or [], weights)
+    given |= {"method": method}
+    o.must_exist(*data or [])
     update = twf.rebuild(model, *data or [], skip_bad=skip_bad, progress=Bars(), **given)
     built = "Rebuilt on {backbone} at {image_size} px".format(**twf.info(model)["settings"])
     score = f"; {percent(update.new.after)} of {update.new.images} held-back images are right" if update.new else ""
