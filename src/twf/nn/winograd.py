@@ -114,5 +114,8 @@ def _merged(tiles: Tensor) -> Tensor:
 
 
 def _along_both_axes(transform: Tensor, tiles: Tensor) -> Tensor:
-    after, before = transform.shape
-    return transform.expand(after, -1, -1).bmm((transform @ tiles.reshape(before, -1)).view(after, before, -1))
+    """As batched products, since threads do not share the work of one so thin."""
+    tiles = tiles.reshape(transform.shape[1], transform.shape[1], -1)
+    for _ in range(2):
+        tiles = transform.expand(tiles.shape[1], -1, -1).bmm(tiles.transpose(0, 1))
+    return tiles
