@@ -111,3 +111,13 @@ def test_the_rate_of_a_long_update_falls_with_the_root_of_its_steps(full_rate_st
     eight_steps = {"epochs": 4, "batch_size": 12}
     got = change(full_rate_steps=full_rate_steps, **eight_steps)
     torch.testing.assert_close(got, change(full_rate_steps=0, lr=RECIPE["lr"] * share, **eight_steps), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("names", "seed", "share"), [("cd", 1, 1), ("a", 1, 1 / 2), ("ac", 1, 2 / 3), ("a", 0, 1)])
+def test_the_rate_of_returning_classes_falls_with_their_stored_images(names, seed, share):
+    """Seed 0 brings the very images that are stored, which are not counted twice."""
+    slowed, plain = (student_of("ab", slow_returns=slow) for slow in (True, False))
+    plain.configure(lr=RECIPE["lr"] * share)
+    for student in (slowed, plain):
+        student.learn(labelled(names, seed=seed))
+    torch.testing.assert_close(weights(slowed), weights(plain), atol=0, rtol=0)

@@ -26,6 +26,7 @@ class TwFPlus(TwF):
         task_conditioning: bool = False
         full_rate_loss: Weight = 0
         full_rate_steps: Count = 0
+        slow_returns: bool = False
         kept_change: Share = 1
         kept_patches: Share = 1
 
@@ -49,6 +50,7 @@ class TwFPlus(TwF):
         # Adam's steps add up like a random walk, so a long update would wander further from the pretraining.
         steps = self.settings.steps_for(len(task.data))
         self.slowing = min(1, (config.full_rate_steps or steps) / steps) ** 0.5
+        self.slowing *= _new_share(task) if config.slow_returns else 1  # and so would many small ones
         # With no sibling to fall back on, the student may move only as far as stored images can show where to.
         self.kept_change = config.kept_change * (1 if net.sibling is not None else _witnessed(task))
         self.thins = (
@@ -76,6 +78,13 @@ class TwFPlus(TwF):
         for weight, start in zip(task.net.student.parameters(), self.start, strict=False):
             weight.data.lerp_(start, 1 - self.kept_change)
         super().finish(task)
+
+
+def _new_share(task: Task) -> float:
+    """The update's images, as a share of all that are at hand for its classes."""
+    stored = task.memory.images()
+    earlier = np.isin(stored.labels, task.data.labels) & ~np.isin(stored.ids, task.data.ids)
+    return len(task.data) / (len(task.data) + int(earlier.sum()))
 
 
 def _witnessed(task: Task) -> float:
