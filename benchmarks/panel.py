@@ -47,6 +47,7 @@ ROWS = {
     "default": {},
     "frozen": {"method": "frozen"},
     "reference": {"method": "joint"},
+    "at-once": {},
     "fast": {"effort": "fast"},
     "best": {"effort": "best"},
     "no-memory": {"memory": 0},
@@ -55,12 +56,13 @@ ROWS = {
 # Tried on validation images in turn, and kept if better. The same rows have their rates chosen there.
 GENTLE_CROPS = {"crop_area": 0.5, "flip": False}
 CHOICES: dict[str, list[dict[str, Any]]] = {
-    "reference": [{"flip": True}],
+    "reference": [{"flip": True}, {"zoom": 1, "crop_area": 0.35}],
     "fecam": [{"diagonal_shrinkage": 0.3}, {"diagonal_shrinkage": 10, "off_diagonal_shrinkage": 10}],
     "ranpac": [GENTLE_CROPS, {"adapter": False}],
     **{name: [GENTLE_CROPS] for name in ("slca", "l2p", "dualprompt", "coda-prompt", "inflora")},
     "twf": [],
 }
+LONGER = {"epochs": 30}  # the reference's last choice, so that its search is not three times as long
 RATE_STEP, MOST_RATE_STEPS = 2.5, 4
 
 Classes = list[list[Path]]
@@ -115,7 +117,7 @@ class Panel:
     def run(self, stream: str, row: str, validation: bool, **settings: Any) -> dict[str, Any]:
         learner = twf.Learner(holdout=0, **LEVEL | ROWS[row] | settings)
         train, test = splits(self.data, stream, validation)
-        tasks = np.array_split(np.arange(len(train)), 1 if row == "reference" else STREAMS[stream][1])
+        tasks = np.array_split(np.arange(len(train)), 1 if row in ("reference", "at-once") else STREAMS[stream][1])
         updates = [labelled([train[label] for label in task]) for task in tasks]
         values = learner.recipe(lambda: has_small_images(read_labelled(updates[0], "train"))).values
         key = {"stream": stream, "row": row, "validation": validation, "device": learner.runtime.device.type}
@@ -140,16 +142,23 @@ class Panel:
             settings.update(change if new > old else {})
             return new > old
 
-        def rates(factor: float) -> dict[str, float]:
+        def rates(names: tuple[str, ...], factor: float) -> dict[str, float]:
             now = self.run(stream, row, True, **settings)["settings"]
-            return {name: float(f"{now[name] * factor:.4g}") for name in ("lr", "head_lr")}
+            return {name: float(f"{now[name] * factor:.4g}") for name in names}
+
+        def climb(*names: str) -> None:
+            for factor in (RATE_STEP, 1 / RATE_STEP):
+                if sum(itertools.takewhile(bool, (gains(rates(names, factor)) for _ in range(MOST_RATE_STEPS)))):
+                    break
 
         for change in CHOICES[row]:
             gains(change)
-        trains = row != "fecam" and settings.get("adapter", True)
-        for factor in (RATE_STEP, 1 / RATE_STEP) if trains else ():
-            if sum(itertools.takewhile(bool, (gains(rates(factor)) for _ in range(MOST_RATE_STEPS)))):
-                break
+        if row == "reference":
+            climb("lr")
+            climb("head_lr")
+            gains(LONGER)
+        elif row != "fecam" and settings.get("adapter", True):
+            climb("lr", "head_lr")
         return settings
 
     def cells(self, stream: str, row: str, seeds: int, validation: bool, settings: dict[str, Any]) -> list[str]:

@@ -119,14 +119,16 @@ class Net(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.features(x))
 
-    def tapped(self, x: Tensor) -> Tapped:
-        """Logits, with the maps at each tap of both networks."""
+    def tapped(self, x: Tensor, sibling: Body | None = None) -> Tapped:
+        """Logits, with the maps at each tap of the student and of its own `sibling`, or another."""
         *student, pooled = self.student(shared := self.stem(x))
-        return Tapped(self.head(pooled), [self.student.as_map(tap) for tap in student], self.sibling_taps(shared))
+        maps = [self.student.as_map(tap) for tap in student]
+        return Tapped(self.head(pooled), maps, self.sibling_taps(shared, sibling))
 
-    def sibling_taps(self, x: Tensor) -> list[Tensor]:
-        assert self.sibling is not None
-        return [self.sibling.as_map(tap) for tap in self.sibling(self.stem(x))[:-1]]
+    def sibling_taps(self, x: Tensor, sibling: Body | None = None) -> list[Tensor]:
+        sibling = self.sibling if sibling is None else sibling
+        assert sibling is not None
+        return [sibling.as_map(tap) for tap in sibling(self.stem(x))[:-1]]
 
     def block_width(self, name: str) -> int:
         """0 where this network has no such block."""

@@ -1,6 +1,7 @@
 """Transfer without Forgetting (Boschini et al., 2022)."""
 
 import base64
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from twf.methods.stored_logits import StoredLogitOptions, logit_columns, logit_m
 from twf.methods.twf.distill import Noise, Stored, diversity, tap_losses
 from twf.methods.twf.fusion import fusing
 from twf.methods.twf.gates import Branches, Factors, Gate
+from twf.nn.bodies import Body
 from twf.nn.net import Net, Tapped
 from twf.runtime.device import memory_format
 from twf.settings import Count, Positive, Settings, Weight
@@ -42,6 +44,7 @@ class TwF(Method):
         gate_tasks: Count = 0
         gate_lr: Positive = 0.03
         q_std: Positive = math.sqrt(2)
+        sibling_statistics: Literal["fixed", "batch"] = "fixed"
 
     feed = Feed(memory="reservoir", draws=1, sibling=True)
     fixed = ("gates", "task_conditioning", "gate_tasks")
@@ -55,6 +58,7 @@ class TwF(Method):
         affordable = max(1, GATE_WEIGHT_BUDGET // sum(4 * width**2 for width in channels))
         self.slots = (config.gate_tasks or affordable) if config.task_conditioning else 1
         self.fuses = False
+        self.stand_in: list[Body] = []  # for the sibling; in a list, since it is not to be saved
         self.stores_gates = bool(self.gates) and (config.task_conditioning or config.lambda_rep > 0)
 
     def columns(self, net: Net) -> dict[str, Tensor]:
@@ -81,12 +85,14 @@ class TwF(Method):
         rows = 2 * settings.batch_size
         if self.config.lambda_fp:
             self.noise = Noise(per_image, rows // runtime.ranks.size, runtime.device, runtime.dtype)
+        if self.config.sibling_statistics == "batch" and task.net.sibling is not None:
+            self.stand_in = [copy.deepcopy(task.net.sibling).train()]
         work = per_image * rows * settings.steps_for(len(task.data))
         self.fuses = settings.compile == "always" or (settings.compile == "auto" and work > FUSION_BREAK_EVEN)
 
     def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:
         config, pixels = self.config, torch.cat([batch.x for batch in (new, *old)])
-        tapped = net.tapped(pixels) if config.lambda_fp else Tapped(net(pixels), [], [])
+        tapped = net.tapped(pixels, *self.stand_in) if config.lambda_fp else Tapped(net(pixels), [], [])
         logits, *replayed = tapped.logits.chunk(1 + len(old))
         terms = {"new": masked_ce(logits, new.y, net.current if self.among_current else net.seen)}
         if old:
