@@ -61,7 +61,8 @@ def noise(count: int, first_class: int) -> tuple[np.ndarray, np.ndarray]:
 
 def time_ours(method: str, steps: int, device: str, precision: str) -> tuple[float, float, float]:
     """Seconds a step, seconds for its network passes alone, and peak bytes."""
-    options = {"device": device, "precision": precision, "compile": "always", "holdout": 0, "flip": True}
+    options = {"device": device, "precision": precision, "holdout": 0, "flip": True}
+    options["compile"] = "always" if device == "cpu" else "auto"  # as in a long run
     learner = twf.Learner(method, "cifar-resnet18", memory=MEMORY, batch_size=BATCH, epochs=1, **options)
     feed, runtime = learner.recipe().method.feed, learner.runtime
     learner.learn(noise(MEMORY if feed.memory != "none" else BATCH, 0))

@@ -59,6 +59,14 @@ def test_each_part_of_twf_changes_the_student(published, switch):
     assert not any(name.startswith("frozen") for name in changed)
 
 
+def test_a_sibling_with_batch_statistics_gives_other_targets_and_stays_as_it_was():
+    fixed, batch = (taught("ab", method="twf", sibling_statistics=kind) for kind in ("fixed", "batch"))
+    changed = differences(fixed, batch)
+    assert tensors(fixed).keys() == tensors(batch).keys()
+    assert any(name.startswith("student/") for name in changed)
+    assert not any(name.startswith("frozen/") for name in changed)
+
+
 def test_distillation_holds_the_student_near_its_sibling():
     def distance(weight):
         net = taught("ab", method="twf", gates="open", lambda_fp=weight, lr=1e-3, epochs=4, **VIT).model.net

@@ -66,7 +66,7 @@ def test_a_stream_that_cannot_go_back_is_left_unread():
 
 @pytest.mark.parametrize(
     ("side", "options", "size"),
-    [(32, {}, 126), (200, {}, 224), (32, {"effort": "fast"}, 98), (200, {"image_size": 42}, 42)],
+    [(32, {}, 168), (200, {}, 224), (32, {"effort": "fast"}, 112), (200, {"image_size": 42}, 42)],
 )
 def test_the_first_update_fixes_the_size_by_its_images(offline_default, side, options, size):
     student = twf.Learner(**offline_default, **options)
@@ -78,12 +78,12 @@ def test_the_first_update_fixes_the_size_by_its_images(offline_default, side, op
 def test_a_benchmark_takes_the_size_that_learn_would(offline_default, tmp_path):
     method = offline_default.pop("method")
     (run,) = twf.benchmark(write_splits(tmp_path / "data", "ab", 3, 1), tmp_path, method, tasks=1, **offline_default)
-    assert run["config"]["image_size"] == 126
+    assert run["config"]["image_size"] == 168
 
 
 def test_a_rebuild_keeps_the_effort_or_takes_the_new_ones_size(offline_default, tmp_path):
     twf.Workspace(tmp_path).update(labelled("ab", 4), effort="fast", **offline_default | {"method": "er"})
-    for given, wanted in (({}, ("fast", 98)), ({"effort": "best"}, ("best", 140))):
+    for given, wanted in (({}, ("fast", 112)), ({"effort": "best"}, ("best", 196))):
         twf.rebuild(tmp_path, **given)
         settings = twf.info(tmp_path)["settings"]
         assert (settings["effort"], settings["image_size"]) == wanted

@@ -11,9 +11,9 @@ from twf.settings import DEFAULT_BACKBONE, DEFAULT_IMAGE_SIZE, Settings
 
 DEFAULT_METHOD = "twf-plus"
 DEEP_AND_GENTLE = {"trained_stages": 4, "epochs": 3, "warm_up": 0.2, "kept_change": 0.6, "full_rate_loss": 0}
-DEEP_AND_GENTLE |= {"lr": 2e-5, "batch_size": 16, "shift": 0, "kept_patches": 0.25, "beta": 1, "lambda_fp": 0}
+DEEP_AND_GENTLE |= {"lr": 2e-5, "batch_size": 16, "shift": 0, "kept_patches": 0.5, "beta": 1, "lambda_fp": 0}
 DEEP_AND_GENTLE |= {"full_rate_steps": 64, "slow_returns": True}
-FULL_FINE_TUNE = {"trained_stages": 0, "epochs": 10, "schedule": "cosine", "lr": 2e-5, "head_lr": 1e-3}
+FULL_FINE_TUNE = {"trained_stages": 0, "epochs": 10, "schedule": "cosine", "lr": 8e-6, "head_lr": 1e-3}
 FULL_FINE_TUNE |= {"weight_decay": 0.05, "shift": 0, "zoom": 1.4}
 ONE_NETWORK = {"blocks": "student.features/student.patches/student.spread/student.sidedness/image.colours"}
 MOMENTUM_SGD = {"optimizer": "sgd", "momentum": 0.9, "weight_decay": 5e-4}
@@ -21,7 +21,7 @@ RANDOM_CROPS = {"shift": 0, "crop_area": 0.05, "flip": True}
 
 EPOCH_FACTORS = {"fast": 0.5, "default": 1, "best": 2}
 # The default backbone's image size at each effort, for small images and for others.
-SIZES = {"fast": (98, 154), "default": (126, DEFAULT_IMAGE_SIZE), "best": (140, DEFAULT_IMAGE_SIZE)}
+SIZES = {"fast": (112, 154), "default": (168, DEFAULT_IMAGE_SIZE), "best": (196, 252)}
 COARSE = max(small for small, _ in SIZES.values())
 OTHER_SIZES = {"vit_small_patch16_224.augreg_in21k": 160}
 
@@ -45,10 +45,9 @@ TABLE: list[tuple[str, str, dict[str, Any]]] = [
     ("twf-plus", "pretrained resnet", {"lr": 0.004, "head_lr": 0.01, "trained_stages": 3, "clip": 20}),
     ("twf-plus", f"pretrained {DEFAULT_BACKBONE}", DEEP_AND_GENTLE),
     ("twf-plus", f"pretrained {DEFAULT_BACKBONE}", {"memory": 3000, "stored_quality": 90}),  # the bytes of 500 exact
-    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} fast", {"lr": 3e-5}),
-    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} best", {"kept_patches": 0.5, "min_steps": 32}),
-    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} coarse", {"kept_patches": 0.4, "lr": 3e-5}),
-    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} coarse best", {"kept_patches": 0.75}),
+    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} coarse", {"kept_patches": 0.75, "lr": 3e-5}),
+    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} fast", {"kept_patches": 0.35, "lr": 3e-5}),
+    ("twf-plus", f"pretrained {DEFAULT_BACKBONE} best", {"zoom": 1.3, "min_steps": 32}),
     ("twf-plus frozen", f"pretrained {DEFAULT_BACKBONE}", {**ONE_NETWORK, "shrinkage": 0.3}),
     ("joint", f"pretrained {DEFAULT_BACKBONE}", FULL_FINE_TUNE),
     # As published for ViT-B/16 on CIFAR-100 in ten tasks.

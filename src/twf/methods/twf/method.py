@@ -88,7 +88,8 @@ class TwF(Method):
         if self.config.sibling_statistics == "batch" and task.net.sibling is not None:
             self.stand_in = [copy.deepcopy(task.net.sibling).train()]
         work = per_image * rows * settings.steps_for(len(task.data))
-        self.fuses = settings.compile == "always" or (settings.compile == "auto" and work > FUSION_BREAK_EVEN)
+        repays = runtime.device.type == "cpu" and work > FUSION_BREAK_EVEN  # for a GPU, compiling takes minutes
+        self.fuses = settings.compile == "always" or (settings.compile == "auto" and repays)
 
     def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:
         config, pixels = self.config, torch.cat([batch.x for batch in (new, *old)])
