@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 from safetensors.torch import load
+from timm.models import VisionTransformer
 from torch import nn
 
 import twf
@@ -30,12 +31,17 @@ SUITED["ranpac"] = {"backbone": "test_vit", "projections": 300}
 
 
 class Speck(nn.Sequential):
-    """The backbone of the fixture `format-1-kept`, which fixes its shape."""
+    """A backbone of the released fixtures, which fix its shape."""
 
     taps = ("0", "2")
 
     def __init__(self):
         super().__init__(nn.Conv2d(3, 8, 2, 2), nn.ReLU(), nn.Conv2d(8, 8, 4))
+
+
+def mote():
+    """The plain ViT of the fixture `format-2`."""
+    return VisionTransformer(32, 8, num_classes=0, embed_dim=16, depth=6, num_heads=2, mlp_ratio=1)
 
 
 class Listener(twf.Progress):
