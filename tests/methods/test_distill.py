@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 from twf.methods.twf.distill import Noise, Stored, diversity, tap_losses
-from twf.methods.twf.fusion import Fused, fusing
+from twf.methods.twf.fusion import Fused, fusing, should_fuse
 from twf.methods.twf.gates import Factors, Gate
 from twf.nn.state import restore
 
@@ -109,6 +109,20 @@ def test_pooled_noise_is_logistic_and_not_shared_between_taps_or_steps():
     for level in (0.05, 0.3, 0.5, 0.9):
         assert (draws < math.log(level / (1 - level))).float().mean().item() == pytest.approx(level, abs=0.005)
     assert (draws.corrcoef() - torch.eye(4)).abs().max() < 0.015
+
+
+@pytest.mark.parametrize(
+    ("setting", "activations", "device", "wanted"),
+    [
+        ("auto", 10**12, "cpu", True),
+        ("auto", 10**6, "cpu", False),
+        ("auto", 10**12, "cuda", False),
+        ("always", 1, "cuda", True),
+        ("never", 10**12, "cpu", False),
+    ],
+)
+def test_only_a_long_update_on_a_cpu_compiles_unasked(setting, activations, device, wanted):
+    assert should_fuse(setting, activations, torch.device(device)) == wanted
 
 
 @pytest.mark.slow

@@ -8,7 +8,6 @@ from stand_in_device import DEVICE, Recorder, Transfers
 import twf
 from twf.engine import sources
 from twf.methods.defaults import DEEP_AND_GENTLE, ONE_NETWORK
-from twf.methods.twf import fusion, method
 from twf.runtime import device
 
 LIKE_THE_DEFAULT = VIT | DEEP_AND_GENTLE | ONE_NETWORK | {"trained_stages": 2, "epochs": 1, "stored_quality": 90}
@@ -50,15 +49,6 @@ def test_the_weekly_loop(options, tmp_path):
     twf.copy(path, tmp_path / "copy", images=False)
     twf.rebuild(path)
     assert twf.load(path).classes == twf.load(tmp_path / "copy").classes == ["a", "b", "c"]
-
-
-@pytest.mark.parametrize(("setting", "wanted"), [("auto", {False}), ("always", {True})])
-def test_a_long_update_compiles_only_if_asked(setting, wanted, monkeypatch):
-    asked = set()
-    monkeypatch.setattr(method, "FUSION_BREAK_EVEN", 0)
-    monkeypatch.setattr(method, "fusing", lambda enabled: asked.add(enabled) or fusion.fusing(False))
-    learner("twf", compile=setting, epochs=1).learn(labelled("ab", 4))
-    assert asked == wanted
 
 
 @pytest.mark.parametrize("resident", [True, False])

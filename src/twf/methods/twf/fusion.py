@@ -9,7 +9,16 @@ from typing import Any
 import torch
 from torch.fx.experimental import _config as shape_config
 
+# Tap activations in an update, above which fusing saves a CPU more time than compiling takes from a warm cache.
+# Only the update itself decides, since fused sums round differently and a restart must change nothing.
+BREAK_EVEN = 4e8
+
 _enabled = contextvars.ContextVar("fusing", default=False)
+
+
+def should_fuse(setting: str, activations: int, device: torch.device) -> bool:
+    """For a GPU, compiling takes minutes."""
+    return setting == "always" or (setting == "auto" and device.type == "cpu" and activations > BREAK_EVEN)
 
 
 @contextmanager

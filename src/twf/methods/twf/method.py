@@ -17,7 +17,7 @@ from twf.methods.base import Batch, Feed, Group, Method, Step, Task
 from twf.methods.losses import masked_ce
 from twf.methods.stored_logits import StoredLogitOptions, logit_columns, logit_mse, remember_logits, store_final_logits
 from twf.methods.twf.distill import Noise, Stored, diversity, tap_losses
-from twf.methods.twf.fusion import fusing
+from twf.methods.twf.fusion import fusing, should_fuse
 from twf.methods.twf.gates import Branches, Factors, Gate
 from twf.nn.bodies import Body
 from twf.nn.net import Net, Tapped
@@ -26,9 +26,6 @@ from twf.settings import Count, Positive, Settings, Weight
 
 GATE_WEIGHT_BUDGET = 16_000_000  # per-task gate weights that are kept, unless `gate_tasks` says otherwise
 WIDE_OPEN = 1e3
-# Tap activations in an update, above which fusing saves more time than compiling takes from a warm cache.
-# Only the update itself decides, since fused sums round differently and a restart must change nothing.
-FUSION_BREAK_EVEN = 4e8
 
 
 class TwF(Method):
@@ -88,8 +85,7 @@ class TwF(Method):
         if self.config.sibling_statistics == "batch" and task.net.sibling is not None:
             self.stand_in = [copy.deepcopy(task.net.sibling).train()]
         work = per_image * rows * settings.steps_for(len(task.data))
-        repays = runtime.device.type == "cpu" and work > FUSION_BREAK_EVEN  # for a GPU, compiling takes minutes
-        self.fuses = settings.compile == "always" or (settings.compile == "auto" and repays)
+        self.fuses = should_fuse(settings.compile, work, runtime.device)
 
     def loss(self, net: Net, new: Batch, old: tuple[Batch, ...]) -> Step:
         config, pixels = self.config, torch.cat([batch.x for batch in (new, *old)])
