@@ -1,6 +1,6 @@
 """Time the commands and the Python entry points on small and large inputs, each beside what it should be compared to.
 
-    python benchmarks/commands.py [--only scale,readers,research,update,wide,rates]
+    python benchmarks/commands.py [--only scale,readers,research,update,fast,wide,rates]
 
 All images are generated. The pretrained backbones are downloaded.
 """
@@ -70,14 +70,21 @@ def row(what: str, ours: str, beside: str = "") -> None:
     print(f"| {what} | {ours} | {beside} |", flush=True)
 
 
+def learn_a_week(work: Path, effort: str) -> None:
+    model, weeks = work / effort, [write_photos(work / f"week{n}", 10, (53, 30)[n], (348, 348), n) for n in (0, 1)]
+    command("learn", model, weeks[0], "--effort", effort, "--epochs", 1)
+    seconds = command("learn", model, weeks[1], "--epochs", twf.Learner(effort=effort).recipe().settings.epochs)
+    yardsticks = seconds / apart(yardstick)
+    row(f"{effort} `learn` of 300 photos, memory full", f"{seconds:.0f} s", f"{yardsticks:.0f} yardsticks")
+
+
 def update(work: Path) -> None:
-    model, weeks = work / "model", [write_photos(work / f"week{n}", 10, (53, 30)[n], (348, 348), n) for n in (0, 1)]
-    command("learn", model, weeks[0], "--epochs", 1)
-    seconds = command("learn", model, weeks[1], "--epochs", twf.Learner().recipe().settings.epochs)
-    row(
-        "default `learn` of 300 photos, memory full", f"{seconds:.0f} s", f"{seconds / apart(yardstick):.0f} yardsticks"
-    )
+    learn_a_week(work, "default")
     start(work)
+
+
+def fast(work: Path) -> None:
+    learn_a_week(work, "fast")
 
 
 def wide(work: Path) -> None:
@@ -88,7 +95,7 @@ def wide(work: Path) -> None:
 
 
 def start(work: Path) -> None:
-    model, photo = work / "model", next((work / "week1").glob("*/*"))
+    model, photo = work / "default", next((work / "week1").glob("*/*"))
     row("`--help`", f"{command('--help', repeats=3):.2f} s")
     imports, seconds = timed(lambda: python("-c", "import torch, timm"), 3), command("predict", model, photo, repeats=3)
     row("`predict`, one image", f"{seconds:.1f} s", f"{seconds / imports:.2f} × importing torch and timm")
@@ -180,7 +187,7 @@ def research(work: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (scale, readers, research, update, wide, rates)}
+    parts = {part.__name__: part for part in (scale, readers, research, update, fast, wide, rates)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default=",".join(parts))
     print("| What | Takes | Beside |\n|---|---|---|")
