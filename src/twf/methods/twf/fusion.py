@@ -17,7 +17,7 @@ _enabled = contextvars.ContextVar("fusing", default=False)
 
 
 def should_fuse(setting: str, activations: int, device: torch.device) -> bool:
-    """For a GPU, compiling takes minutes."""
+    """For a GPU, compiling can take minutes."""
     return setting == "always" or (setting == "auto" and device.type == "cpu" and activations > BREAK_EVEN)
 
 
