@@ -49,7 +49,7 @@ def published():
 
 ABLATIONS = [{weight: 0} for weight in ("alpha", "beta", "lambda_fp", "lambda_div", "lambda_rep")]
 ABLATIONS += [{"gates": kind} for kind in ("channel", "spatial", "open")]
-ABLATIONS += [{"task_conditioning": False}, {"diversity": "unit"}, {"gate_tasks": 1}]
+ABLATIONS += [{"task_conditioning": False}, {"diversity": "unit"}, {"gate_tasks": 1}, {"sibling_statistics": "batch"}]
 
 
 @pytest.mark.parametrize("switch", ABLATIONS, ids=str)
@@ -59,12 +59,8 @@ def test_each_part_of_twf_changes_the_student(published, switch):
     assert not any(name.startswith("frozen") for name in changed)
 
 
-def test_a_sibling_with_batch_statistics_gives_other_targets_and_stays_as_it_was():
-    fixed, batch = (taught("ab", method="twf", sibling_statistics=kind) for kind in ("fixed", "batch"))
-    changed = differences(fixed, batch)
-    assert tensors(fixed).keys() == tensors(batch).keys()
-    assert any(name.startswith("student/") for name in changed)
-    assert not any(name.startswith("frozen/") for name in changed)
+def test_the_siblings_stand_in_is_not_saved(published):
+    assert tensors(taught("ab", "cd", method="twf", sibling_statistics="batch")).keys() == published.keys()
 
 
 def test_distillation_holds_the_student_near_its_sibling():
