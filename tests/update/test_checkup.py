@@ -111,6 +111,21 @@ def test_harmful_images_raise_an_alarm_that_max_drop_follows(shop, images, label
         twf.load(shop).learn(images, labels, max_drop=20)
 
 
+def cluttered(name, seed):
+    """The class's pattern, faint beside another that differs in each image."""
+    clutter = np.concatenate([pictures(f"{name}{seed}-{row}", 1) for row in range(20)])
+    return (0.3 * pictures(name, 20, seed) + 0.7 * clutter).astype(np.uint8)
+
+
+@pytest.mark.parametrize("known", ["a", "ab", "abcd"])
+def test_a_new_class_is_no_duplicate_just_because_all_classes_overlap(known, tmp_path):
+    student = learner("frozen")
+    student.learn(np.concatenate([cluttered(name, 0) for name in known]), np.repeat(list(known), 20))
+    student.save(tmp_path)
+    for name in "ghijkl":
+        assert not twf.load(tmp_path).learn(cluttered(name, 0), [name] * 20).alarms
+
+
 def test_learn_names_wrong_labels_also_among_the_held_back(tmp_path, command):
     data = write_classes(tmp_path / "data", "abc", 20)
     student = learner("frozen")

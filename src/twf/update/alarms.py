@@ -22,6 +22,9 @@ RULED_OUT = 0.02
 # A new class is an old one if most of its photos are taken for that, and the two are hardly apart for their spread.
 # Photos from another shoot lie further apart, so there the most must also look familiar.
 MOSTLY, HARDLY_APART, SHOOTS_APART = 0.6, 0.1, 0.6
+# Where classes overlap, any new one is that near to some old one, so it must also be far nearer to it than to the next.
+# Among few classes, chance alone makes it so.
+SHARE_OF_NEXT, SHARE_FOR_EACH_CLASS = 1 / 3, 0.04
 # Junk is as varied as all classes together, and far more than the usual class.
 AS_VARIED, FAR_MORE = 0.9, 1.5
 
@@ -111,13 +114,20 @@ class _Review:
                 message = f"{int(wrong.sum())} of the {count} new photos of '{name}' look nothing like the earlier ones"
                 return Alarm("junk", name, None, float(wrong.float().mean()), message)
             return None
-        theirs = self.points[~self.is_new & (self.labels == self.numbers.get(other, -2))]
         familiar = (taken & (novelty <= float(old.readout.max_novelty))).float().mean() >= MOSTLY
         most_apart = SHOOTS_APART if familiar else HARDLY_APART
-        if share >= MOSTLY and len(theirs) > 1 and _separation(points, theirs) <= most_apart:
+        if share >= MOSTLY and self._coincide(points, other, most_apart):
             message = f"the new class '{name}' looks like '{other}' under another name"
             return Alarm("duplicate", name, other, share, f"{message}: {int(taken.sum())} of its {count} photos do")
         return None
+
+    def _coincide(self, points: Tensor, other: str, most_apart: float) -> bool:
+        stored, labels = self.points[~self.is_new], self.labels[~self.is_new]
+        classes = {number: stored[labels == number] for number in labels.unique().tolist()}
+        apart = {number: _separation(points, theirs) for number, theirs in classes.items() if len(theirs) > 1}
+        nearest = apart.pop(self.numbers.get(other), np.inf)
+        share = min(SHARE_OF_NEXT, SHARE_FOR_EACH_CLASS * len(apart))
+        return bool(apart) and nearest <= min(most_apart, share * min(apart.values()))
 
 
 def _spread(points: Tensor) -> float:
