@@ -1,5 +1,7 @@
 """What is amiss with an update's own images, as the model saw them before it trained on them."""
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -121,13 +123,19 @@ class _Review:
             return Alarm("duplicate", name, other, share, f"{message}: {int(taken.sum())} of its {count} photos do")
         return None
 
-    def _coincide(self, points: Tensor, other: str, most_apart: float) -> bool:
+    @functools.cached_property
+    def _stored_classes(self) -> dict[int, Tensor]:
         stored, labels = self.points[~self.is_new], self.labels[~self.is_new]
-        classes = {number: stored[labels == number] for number in labels.unique().tolist()}
-        apart = {number: _separation(points, theirs) for number, theirs in classes.items() if len(theirs) > 1}
-        nearest = apart.pop(self.numbers.get(other), np.inf)
-        share = min(SHARE_OF_NEXT, SHARE_FOR_EACH_CLASS * len(apart))
-        return bool(apart) and nearest <= min(most_apart, share * min(apart.values()))
+        numbers, counts = labels.unique(return_counts=True)
+        return {number: stored[labels == number] for number in numbers[counts > 1].tolist()}
+
+    def _coincide(self, points: Tensor, other: str, most_apart: float) -> bool:
+        rest = dict(self._stored_classes)
+        theirs = rest.pop(self.numbers.get(other, -2), None)
+        if theirs is None or not rest or (apart := _separation(points, theirs)) > most_apart:
+            return False
+        share = min(SHARE_OF_NEXT, SHARE_FOR_EACH_CLASS * len(rest))
+        return all(apart <= share * _separation(points, each) for each in rest.values())
 
 
 def _spread(points: Tensor) -> float:
